@@ -22,7 +22,7 @@ from benchmarks.measure import DATA, best_times, command, header, row
 from benchmarks.peers import Torch
 from flareless.fanout import plan, task
 from flareless.fanout.recipe_file import read_recipe
-from flareless.store import feature_rows
+from flareless.store import feature_rows, schemas
 from flareless.store.store import Store
 from tests.real_files import SEGMENTS, level_1_header, load, save, simulated_disk
 
@@ -130,7 +130,7 @@ def our_task(folder, recipes):
     flareless.ingest("images", folder, store=root)
     flareless.ingest("calibration", DATA / "aia/tables/aia_V10_20201119_190000_response_table.txt", store=root)
     assert all(family["rows"] == 1 for family in flareless.featurize(store=root).families.values())
-    planned = plan.make_plan(Store(root), list(recipes.values()), (0, 1 << 62))
+    planned = plan.make_plan(Store(root), list(recipes.values()), schemas.ALL_TIME)
     return functools.partial(
         task.run_task, plan.write_tasks(Store(root), "scratch/0", planned, planned.records, np.array([0, 1]))[0]
     )

@@ -1,5 +1,7 @@
 """Errors that are the user's to mend. The command prints them without a traceback."""
 
+EXAMPLES = 20  # How many faults a result or a message spells out. The rest are counted.
+
 
 class FlarelessError(ValueError):
     """Says what was found, where, and what to do."""

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
 
+from flareless.errors import EXAMPLES, BadInput, FlarelessError
 from flareless.store import columns, schemas
 from flareless.store.schemas import Table
 from flareless.store.store import Store
@@ -57,6 +60,20 @@ class Batch:
             other._pack(table)
             self._parts[table.name] += other._parts[table.name]
         self.notes |= other.notes
+
+    @contextlib.contextmanager
+    def reading(self, source: str) -> Iterator[list[str]]:
+        """The list of a file's faults, to add to. A fault in the whole file ends the block, and nothing else."""
+        self.reasons[source] = []
+        try:
+            yield self.reasons[source]
+        except BadInput as error:
+            self.reasons[source] = [str(error)]
+
+    def nothing_read(self, kind: str) -> FlarelessError:
+        faults = self.faults()
+        hint = ["Name a column that is not recognised with --column NAME=HEADING."] * ("no header" in str(faults))
+        return FlarelessError("\n".join([f"no {kind} could be read", *faults[:EXAMPLES], *hint]))
 
     def faults(self) -> list[str]:
         return [f"{source}: {reason}" for source, found in self.reasons.items() for reason in found]

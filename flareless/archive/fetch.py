@@ -15,18 +15,17 @@ from flareless import progress
 from flareless.archive import formats, frames, hek, jsoc, regions, segments, series, spans, times
 from flareless.archive import keywords as cuts
 from flareless.archive.batch import Batch
-from flareless.archive.fetching import SLOT_MINUTES, Selection, Tally
+from flareless.archive.fetching import Selection, Tally
 from flareless.archive.jsoc import Jsoc
 from flareless.archive.service import NotFound, Patience, Service, Unavailable
 from flareless.archive.sheet import sheet_of
 from flareless.archive.spans import Span
-from flareless.errors import BadInput, FlarelessError, UsageError
+from flareless.errors import EXAMPLES, BadInput, FlarelessError, UsageError
 from flareless.store import columns, objects, schemas
 from flareless.store.store import Location, Store
 
 MAX_REGIONS = 200
 
-_EXAMPLES = 20
 _FIRST_DAY = times.parse("2010-01-01 00:00")
 _MAP = "region map"
 
@@ -64,7 +63,7 @@ def fetch(
     flares: bool = True,
     harp: Numbers = (),
     region: Numbers = (),
-    every: str = "12m",
+    every: times.Duration = "12m",
     aia_source: str = "level1",
     email: str | None = None,
     refresh: bool = False,
@@ -80,7 +79,7 @@ def fetch(
     `email`, or FLARELESS_JSOC_EMAIL, is an address registered with JSOC, needed only for images that are offline.
     """
     selection, noaa = (
-        Selection(_period(start, end), _minutes(every), _numbers("--harp", harp)),
+        Selection(_period(start, end), times.cadence(every), _numbers("--harp", harp)),
         _numbers("--region", region),
     )
     if aia_source not in frames.BYTES_PER_FRAME:
@@ -111,10 +110,10 @@ def fetch(
         counts=dict(+tally.counts),
         rejected=dict(tally.rejected),
         set_aside=len(tally.reasons),
-        reasons=tally.reasons[:_EXAMPLES],
+        reasons=tally.reasons[:EXAMPLES],
         remaining=tally.remaining.total(),
         lacking=dict(+tally.remaining),
-        problems=list(tally.problems)[:_EXAMPLES],
+        problems=list(tally.problems)[:EXAMPLES],
         dry_run=dry_run,
     )
 
@@ -223,13 +222,6 @@ def _period(start: times.When, end: times.When) -> Span:
     if first >= times.now() or last <= _FIRST_DAY:
         raise UsageError(f"--start {start} to --end {end} holds no time between 2010 and now")
     return max(first, _FIRST_DAY), min(last, times.now())
-
-
-def _minutes(every: str) -> int:
-    minutes = times.minutes(every, digits=4)
-    if not minutes or minutes % SLOT_MINUTES:
-        raise UsageError(f"--every is {every!r}; give a multiple of 12 minutes, such as 12m, 96m, 1h or 1d")
-    return minutes
 
 
 def _numbers(option: str, given: Numbers) -> tuple[int, ...]:

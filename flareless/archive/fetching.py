@@ -16,10 +16,8 @@ from flareless.archive.batch import Batch, faulty_sources
 from flareless.archive.service import Unavailable
 from flareless.archive.spans import Span
 from flareless.store import columns, schemas
+from flareless.store.schemas import MINUTE, SLOT_MINUTES
 from flareless.store.store import Store
-
-MINUTE = 60_000
-SLOT_MINUTES = 12
 
 
 @dataclass(frozen=True)

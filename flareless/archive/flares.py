@@ -11,6 +11,7 @@ import pyarrow as pa
 from flareless.errors import BadInput, UsageError
 from flareless.store import columns
 from flareless.store.columns import Array
+from flareless.store.schemas import MINUTE, NEVER
 
 OPERATIONAL, SCIENCE = SCALES = ("operational", "science")
 C1, M1, X1 = 1e-6, 1e-5, 1e-4
@@ -50,7 +51,7 @@ def distinct(listed: pa.Table) -> pa.Table:
     lists round a class in different ways, and revise it.
     """
     peak, flux, scale, source = (columns.array(listed, name) for name in ("peak", "flux", "scale", "source"))
-    numbers, start = columns.array(listed, "noaa_ar", 0), columns.array(listed, "start", 1 << 62)
+    numbers, start = columns.array(listed, "noaa_ar", 0), columns.array(listed, "start", NEVER)
     best_first = np.lexsort((source.astype(str), peak, flux, start, -numbers))
     lists: dict[tuple[int, float, str], set[str]] = {}
     rows = []
@@ -62,12 +63,12 @@ def distinct(listed: pa.Table) -> pa.Table:
     kept = []
     by_minute: dict[tuple[int, str], list[set[str]]] = defaultdict(list)
     for row, ((time, _, own_scale), names) in zip(rows, lists.items(), strict=True):
-        near = (others for apart in (0, -1, 1) for others in by_minute[time // 60_000 + apart, own_scale])
+        near = (others for apart in (0, -1, 1) for others in by_minute[time // MINUTE + apart, own_scale])
         if (same := next((others for others in near if others.isdisjoint(names)), None)) is not None:
             same |= names
         else:
             kept.append(row)
-            by_minute[time // 60_000, own_scale].append(names)
+            by_minute[time // MINUTE, own_scale].append(names)
     return listed.take(pa.array(kept, pa.int64())).sort_by([(name, "ascending") for name in ("peak", "flux", "scale")])
 
 
@@ -81,7 +82,7 @@ def scale_of(flares: pa.Table, start: int, end: int) -> str:
 
 def _twins(flares: pa.Table, foreign: Array) -> tuple[Array, Array]:
     """Which foreign rows repeat a native one, and the region numbers with those of the repeats carried over."""
-    minute, numbers = columns.array(flares, "peak") // 60_000, columns.array(flares, "noaa_ar", 0).copy()
+    minute, numbers = columns.array(flares, "peak") // MINUTE, columns.array(flares, "noaa_ar", 0).copy()
     native, twin = np.flatnonzero(~foreign), np.full(len(minute), -1)
     for apart in (1, -1, 0):  # Two satellites can put the peak a minute apart.
         found = columns.find(minute[native], minute + apart)

@@ -160,9 +160,12 @@ def _find_header(lines: Sequence[str], layout: Layout) -> tuple[int, str, list[s
     nearest: Collection[str] = ()
     for number, line in enumerate(lines):
         headers = {separator: _split(line[: 1 << 16].removeprefix("# "), separator) for separator in _SEPARATORS}
-        placed, separator = max(((layout.place(headers[s]), s) for s in _SEPARATORS), key=lambda one: len(one[0]))
+        placed, separator = max(((layout.place_known(headers[s]), s) for s in _SEPARATORS), key=lambda one: len(one[0]))
         # A title can hold a column's name too, among other words.
         wordy = separator == " " and len(placed) < 4
+        if wordy and layout.others:  # Few of its headings are known, so the row below must bear it out.
+            below = _split("".join(lines[number + 1 : number + 2]), " ", _WORD_OR_TIME)
+            wordy = len(below) != len(headers[" "]) or not re.match(r"[-+.]?\d", below[0])
         convincing = len(placed) > max(1, len(headers[separator]) / 2 * wordy)
         if convincing and all(name in placed for name in layout.required):
             return number, separator, headers[separator]

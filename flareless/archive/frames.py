@@ -14,7 +14,7 @@ from flareless import progress
 from flareless.archive import calibration, downloads, formats, images, times
 from flareless.archive.batch import Batch
 from flareless.archive.downloads import Downloads, Segment
-from flareless.archive.fetching import MINUTE, Tally
+from flareless.archive.fetching import Tally
 from flareless.archive.fits import Header
 from flareless.archive.jsoc import Jsoc
 from flareless.archive.service import Service, Unavailable
@@ -22,6 +22,7 @@ from flareless.archive.sheet import sheet_of
 from flareless.errors import BadInput
 from flareless.store import columns, schemas
 from flareless.store.columns import Array
+from flareless.store.schemas import MINUTE
 from flareless.store.store import Store
 
 WAVELENGTHS = (171, 193, 1600)

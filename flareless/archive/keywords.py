@@ -11,6 +11,7 @@ from flareless.archive import regions
 from flareless.archive.batch import Batch
 from flareless.archive.sheet import NO_TIME, Layout, Sheet, whole_number
 from flareless.errors import BadInput
+from flareless.parameter_names import FORCES
 from flareless.store import columns, schemas
 from flareless.store.columns import Array
 
@@ -26,7 +27,7 @@ LAYOUT = Layout(
         "label": ("flarenumber",),
         **dict.fromkeys(("quality", "obs_vr", *schemas.RECORD_NUMBERS), ()),
         # cgem.Lorentz gives sums over the whole box, which tell the future, and masked ones with this suffix.
-        **{name: (f"{name}1",) for name in schemas.PARAMETERS[-7:]},
+        **{name: (f"{name}1",) for name in FORCES},
     },
     ("time",),
     numeric=frozenset(("obs_vr", *schemas.RECORD_NUMBERS)),
@@ -62,12 +63,17 @@ def kept(records: pa.Table) -> pa.Table:
     return records if rejected.null_count == len(records) else records.filter(rejected.is_null())
 
 
-def add_keywords(sheet: Sheet, batch: Batch, named_harp: int | Array = -1) -> list[str]:
-    """`named_harp` is the number in the file's name, or each row's, for a table that has no column of them."""
+def record_times(sheet: Sheet) -> Array:
+    """UTC, to the second."""
     in_tai = re.search(r"t.?rec|true.?time|tai", sheet.headings["time"], re.IGNORECASE) is not None
     time = sheet.times("time", in_tai)
     sheet.reject(time == NO_TIME, "the time is missing")
-    cells = {"time": (time + 500) // 1000 * 1000}
+    return (time + 500) // 1000 * 1000
+
+
+def add_keywords(sheet: Sheet, batch: Batch, named_harp: int | Array = -1) -> list[str]:
+    """`named_harp` is the number in the file's name, or each row's, for a table that has no column of them."""
+    cells = {"time": record_times(sheet)}
     cells |= {name: sheet.nullable_numbers(name) for name in schemas.RECORD_NUMBERS if name in sheet}
     if "obs_vr" in sheet:
         cells["obs_vr"] = sheet.numbers("obs_vr")

@@ -10,18 +10,22 @@ from dataclasses import dataclass
 
 from flareless.errors import BadInput, UsageError
 
+OTHER = "+"
+
 
 @dataclass(frozen=True)
 class Layout:
     """The columns of one kind of table: each name's spellings, best first, and those that must be there.
 
     Columns in `numeric` are only ever read as numbers, so a clean file's need not pass through text.
+    With `others`, every further column is taken too, named OTHER and then its heading.
     """
 
     spellings: Mapping[str, Sequence[str]]
     required: Sequence[str]
     numeric: Collection[str] = ()
     chosen: Collection[str] = ()
+    others: bool = False
 
     @functools.cached_property
     def _plain_spellings(self) -> dict[str, list[str]]:
@@ -31,6 +35,13 @@ class Layout:
         }
 
     def place(self, header: Sequence[str]) -> dict[str, int]:
+        placed = self.place_known(header)
+        for at in sorted(set(range(len(header))) - set(placed.values())) if self.others else ():
+            if (heading := header[at].strip()) and placed.setdefault(OTHER + heading, at) != at:
+                raise BadInput(f"two columns are headed {heading!r}")
+        return placed
+
+    def place_known(self, header: Sequence[str]) -> dict[str, int]:
         positions = {_plain(cell): at for at, cell in reversed(list(enumerate(header)))}
         taken = {self._plain_spellings[name][0] for name in self.chosen}
         placed = {}

@@ -11,21 +11,21 @@ import numpy as np
 from flareless import progress
 from flareless.archive import formats, jsoc, keywords, spans, times
 from flareless.archive.batch import Batch
-from flareless.archive.fetching import SLOT_MINUTES, Selection, Tally
+from flareless.archive.fetching import Selection, Tally
 from flareless.archive.jsoc import Columns, Jsoc
 from flareless.archive.service import Unavailable
 from flareless.archive.sheet import sheet_of
 from flareless.archive.spans import Span
+from flareless.parameter_names import FORCES
 from flareless.store import columns, schemas
 from flareless.store.columns import Array
-from flareless.store.schemas import DAY
+from flareless.store.schemas import DAY, SLOT_MINUTES
 from flareless.store.store import Store
 
 RECORDS_PER_REQUEST = 5000
 
 _BLOCK_DAYS, _LONGEST_BLOCK_DAYS = 10, 90
-_FORCES = schemas.PARAMETERS[-7:]
-_SHARP_KEYS = ("quality", "obs_vr", "noaa_ars", *(name for name in schemas.RECORD_NUMBERS if name not in _FORCES))
+_SHARP_KEYS = ("quality", "obs_vr", "noaa_ars", *(name for name in schemas.RECORD_NUMBERS if name not in FORCES))
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Series:
 # A definitive HARP is processed only after it has left the disk.
 SHARP = Series(jsoc.SHARP, _SHARP_KEYS, 60 * DAY)
 SHARP_NRT = Series(jsoc.SHARP_NRT, _SHARP_KEYS, DAY)
-LORENTZ = Series(jsoc.LORENTZ, [f"{name}1" for name in _FORCES], 60 * DAY)
+LORENTZ = Series(jsoc.LORENTZ, [f"{name}1" for name in FORCES], 60 * DAY)
 
 
 class SeriesFetch:

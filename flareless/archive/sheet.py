@@ -25,7 +25,7 @@ MISSING = frozenset(
     {"", "missing", "nan", "-nan", "na", "n/a", "#n/a", "nat", "null", "none", "-", "--", "////", "invalid keylink"}
 )
 
-_LARGEST_NUMBER = 1e100
+LARGEST_NUMBER = 1e100
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?inf(inity)?", re.IGNORECASE | re.ASCII)
 _SPACES = " '\u00a0\u202f"
 _GROUPED = {
@@ -37,7 +37,7 @@ _DECIMAL_EVIDENCE = {
     ".": rf"(0|\d{{4,}}|\d+([,{_SPACES}]\d{{3}})+)\.\d+|\d*\.(\d\d?|\d{{4,}})",
     ",": rf"(0|\d{{4,}}|\d+([.{_SPACES}]\d{{3}})+),\d+|\d*,(\d\d?|\d{{4,}}|\d+[eE].*)",
 }
-_UNIFORM = re.compile(r"(20\d\d[.-]\d\d[.-]\d\d[_T ]\d\d:\d\d:\d\d(?:\.\d{3})?)(_TAI)?", re.ASCII)
+_UNIFORM = re.compile(r"(20\d\d[.-]\d\d[.-]\d\d[_T ]\d\d:\d\d:\d\d(?:\.\d{3})?)(_TAI|(?:000)*Z?)", re.ASCII)
 _CLOCK = re.compile(r"(\d\d?)[:h]?(\d\d)(?::?(\d\d(?:\.\d+)?))?( ?[AP]M| ?UTC?|Z)?", re.IGNORECASE)
 
 
@@ -93,14 +93,23 @@ class Sheet:
         except pa.ArrowInvalid:
             mark = self._decimal_mark(name)
             values = self.convert(name, lambda text: _number(text, mark), math.nan, float)
-        return np.where(np.abs(values) < _LARGEST_NUMBER, values, math.nan)
+        return np.where(np.abs(values) < LARGEST_NUMBER, values, math.nan)
+
+    def mostly_numbers(self, name: str) -> Array | None:
+        """As `numbers`, with true and false as 1 and 0. None if most of the column is other text."""
+        words = pc.utf8_lower(pc.utf8_trim_whitespace(self.cells[name]))
+        given = words.filter(pc.invert(pc.is_in(words, pa.array(MISSING))))
+        if pc.all(pc.is_in(given, pa.array(["true", "false"]))).as_py():
+            return self.convert(name, lambda text: text.lower() == "true", math.nan, float)
+        numeric = pc.match_substring_regex(given, rf"^[-+−]?([\d.,{_SPACES}]+(e[-+−]?\d+)?|inf)$")
+        return self.numbers(name) if (pc.mean(numeric).as_py() or 0) > 0.5 else None
 
     def nullable_numbers(self, name: str) -> pa.Array:
         """As `numbers`, with null for NaN. A column that was read as sound numbers is not copied."""
         cells = self.cells[name]
         if cells.type == pa.float64():
             chunks = (np.frombuffer(one.buffers()[1], float, len(one), 8 * one.offset) for one in cells.chunks if one)
-            if all(values.min() > -_LARGEST_NUMBER and values.max() < _LARGEST_NUMBER for values in chunks):
+            if all(values.min() > -LARGEST_NUMBER and values.max() < LARGEST_NUMBER for values in chunks):
                 return cells
         return pa.array(values := self.numbers(name), mask=np.isnan(values))
 
@@ -160,6 +169,7 @@ def _uniform_times(cells: Any, tai: bool) -> Array | None:
     first = _UNIFORM.fullmatch(cells[0].as_py()) if len(cells) else None
     if not first:
         return None
+    in_tai = first[2] == "_TAI" or (tai and not first[2].endswith("Z"))
     with contextlib.suppress(pa.ArrowInvalid):
         fixed = cells.cast(pa.binary()).cast(pa.binary(width := first.end()))
         text = np.frombuffer(fixed.buffers()[1], np.uint8, len(cells) * width, fixed.offset * width).reshape(-1, width)
@@ -169,7 +179,7 @@ def _uniform_times(cells: Any, tai: bool) -> Array | None:
             iso[:, [4, 7, 10]] = list(b"--T")
             plain = pa.Array.from_buffers(pa.binary(iso.shape[1]), len(iso), [None, pa.py_buffer(iso)])
             instants = plain.cast(pa.string()).cast(pa.timestamp("ms")).cast(pa.int64()).to_numpy()
-            return instants - times.tai_offset(instants) if tai or first[2] else instants
+            return instants - times.tai_offset(instants) if in_tai else instants
     return None
 
 

@@ -14,8 +14,10 @@ import numpy as np
 from dateutil import parser
 
 from flareless.errors import BadInput, UsageError
+from flareless.store.schemas import MINUTE, NEVER, SLOT_MINUTES
 
 When = str | date | np.datetime64 | None
+Duration = str | timedelta
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _YEAR_FIRST = re.compile(r"(\d{4})[-./]?(\d\d)[-./]?(\d\d)[_T ]+(\d\d):?(\d\d)(?::?(\d\d(?:\.\d*)?))?Z?")
@@ -128,13 +130,23 @@ def period(start: When, end: When) -> tuple[int, int]:
     first, last = option("--start", start), option("--end", end)
     if first is not None and last is not None and first >= last:
         raise UsageError(f"--start {start} is not before --end {end}")
-    return first or 0, 1 << 62 if last is None else last
+    return first or 0, NEVER if last is None else last
 
 
-def minutes(text: str, digits: int) -> int:
-    """A step such as 30m, 6h or 1d, whose number has at most `digits` digits. 0 if the text is none."""
-    found = re.fullmatch(rf"(\d{{1,{digits}}}) ?(min|m|h|d)", str(text).strip().lower())
-    return int(found[1]) * {"m": 1, "h": 60, "d": 1440}[found[2][0]] if found else 0
+def duration(name: str, value: Duration) -> int:
+    """A length of time given to a command or function, such as 30m, 6h or 1d, in milliseconds."""
+    text = f"{value / timedelta(minutes=1):g}m" if isinstance(value, timedelta) else str(value).strip().lower()
+    if not (found := re.fullmatch(r"0*([1-9]\d{0,4}) ?(min|m|h|d)", text, re.ASCII)):
+        raise UsageError(f"{name} is {value!r}; give whole minutes, hours or days, such as 36m, 6h or 1d")
+    return int(found[1]) * {"m": 1, "h": 60, "d": 1440}[found[2][0]] * MINUTE
+
+
+def cadence(every: Duration) -> int:
+    """The minutes from one chosen time slot to the next."""
+    minutes = duration("--every", every) // MINUTE
+    if minutes % SLOT_MINUTES:
+        raise UsageError(f"--every is {every!r}; give a multiple of {SLOT_MINUTES} minutes, such as 96m, 6h or 1d")
+    return minutes
 
 
 def spell(instant: Any) -> str:

@@ -56,8 +56,10 @@ def describe_fetch(result: Any) -> Iterator[str]:
 @app.command()
 def ingest(
     context: typer.Context,
-    kind: Annotated[str, Argument(help="images, keywords, flares, regions or calibration.")],
-    paths: Annotated[list[str], Argument(help="Files, folders, archives or s3:// prefixes.")],
+    kind: Annotated[str, Argument(help="images, keywords, flares, regions, calibration, or features of your own.")],
+    paths: Annotated[
+        list[str], Argument(help="Files, folders, archives or s3:// prefixes; for features also FILE.py:FUNCTION.")
+    ],
     store: o.Store = None,
     day_first: Annotated[bool | None, Option("--day-first/--month-first", help="How to read 03/04/2012.")] = None,
     copy: Annotated[bool, Option("--copy", help="Copy images into the store instead of registering them.")] = False,
@@ -68,6 +70,10 @@ def ingest(
     column: Annotated[
         list[str] | None, Option(help="Name a column, as in peak=Tmax. Repeat for several.", metavar="NAME=HEADING")
     ] = None,
+    name: Annotated[
+        str | None, Option(help="What to call your features. [default: the file's or function's name]")
+    ] = None,
+    max_age: Annotated[str | None, Option(help="How long a row of your features serves. [default: 12m]")] = None,
     json: o.Json = False,
 ) -> None:
     """Take your files into the store."""
@@ -77,6 +83,9 @@ def ingest(
 def describe_ingest(result: Any) -> Iterator[str]:
     yield f"Read {result.files:,} files: {text.counts(result.counts)}."
     yield from _faults(result)
+    if result.family:
+        yield f"The family {result.family} has the columns {text.listed(result.columns)}. To see whether it helps:"
+        yield f"  flareless evaluate --features physical+history --features physical+history+{result.family}"
 
 
 def _faults(result: Any) -> Iterator[str]:

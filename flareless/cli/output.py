@@ -86,6 +86,8 @@ def describe_status(result: Any) -> Iterator[str]:
         yield f"{family['family']}@{'/'.join(family['names'])} ({family['hash'][:8]}): {counts}"
         lines = [f"HARP {one['harpnum']} {one['time']}: {one['reason']}" for one in family["examples"]]
         yield from text.some(lines, sum(family["reasons"].values()))
+    for own in result.own_features:
+        yield f"{own['family']} (yours): {own['rows']:,} rows of {text.listed(own['columns'])}"
     if result.set_aside:
         yield "Set aside by ingest and fetch:"
         yield from text.some(

@@ -26,6 +26,10 @@ def some(lines: Sequence[str], total: int | None = None) -> Iterator[str]:
         yield f"  … and {rest:,} more, which `flareless status --json` lists"
 
 
+def listed(names: Sequence[str]) -> str:
+    return ", ".join(names[:_LISTED]) + f" and {len(names) - _LISTED:,} more" * (len(names) > _LISTED)
+
+
 def reasons(tally: Mapping[str, int]) -> Iterator[str]:
     return some([f"{count:,} × {reason}" for reason, count in sorted(tally.items(), key=lambda item: -item[1])])
 

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from flareless import progress
-from flareless.archive import ingest, times
+from flareless.archive import registration, times
 from flareless.errors import FlarelessError, UsageError
 from flareless.fanout import estimate, task
 from flareless.fanout import plan as planning
@@ -25,9 +25,9 @@ from flareless.fanout.plan import Plan
 from flareless.fanout.recipe_file import RecipeFile, read_recipe
 from flareless.fanout.selection import Selection
 from flareless.fanout.session import Session
-from flareless.features import parameters
 from flareless.features.recipe import Recipe
-from flareless.store import columns, feature_rows, recipes, schemas
+from flareless.parameter_names import COMPUTED
+from flareless.store import columns, feature_rows, recipes, schemas, scratch
 from flareless.store.columns import Array
 from flareless.store.recipes import StoredRecipe
 from flareless.store.store import Location, Store
@@ -65,7 +65,7 @@ def featurize(
     start: times.When = None,
     end: times.When = None,
     harp: int | Sequence[int] | None = None,
-    every: str | None = None,
+    every: times.Duration | None = None,
     backend: str = "localhost",
     budget: float | None = None,
     workers: int | None = None,
@@ -86,11 +86,11 @@ def featurize(
     hashes = {one.hash for file in files for name, one in file.families.items() if not families or name in families}
     identity = ["featurize", sorted(hashes), period, vars(selection)]
     with session.connected(opened, priced=True) if dry_run else session.open(opened, identity):
-        if not opened.keys(f"tables/{schemas.SEGMENT_FILES.name}"):
+        if not opened.has(schemas.SEGMENT_FILES):
             raise FlarelessError("the store has no SHARP segments; run `flareless ingest images PATH`")
         chosen = _chosen(opened, files, families)
         if not session.backend.cloud:  # Its workers read no file of this machine.
-            ingest.refresh_images(opened)
+            registration.refresh(opened)
         plan = planning.make_plan(opened, list(chosen.values()), period, selection)
         job = _Job(opened, session, plan, chosen, records_per_task)
         before = after = feature_rows.index(opened, save=not dry_run)
@@ -141,7 +141,7 @@ class _Job:
             recipes.save(self.store, stored, one.settings, one.filters)
         if not len(missing):
             return False
-        with self.store.scratch() as folder, progress.bar("featurize", len(missing), "records") as bar:
+        with scratch.temporary(self.store) as folder, progress.bar("featurize", len(missing), "records") as bar:
             _, bounds = self._cut(missing, self.session.free_usd)
             tasks = planning.write_tasks(self.store, folder, self.plan, missing, bounds, self.session.backend.cloud)
             preload = functools.partial(task.preload, self.store.root, tasks[0].recipes)
@@ -184,7 +184,7 @@ def _chosen(store: Store, files: Sequence[RecipeFile], families: Sequence[str]) 
 
 
 def _width(recipe: Recipe) -> int:
-    return len(parameters.NAMES) if recipe.filters is None else 2 * len(recipe.filters) * recipe.settings["pool"] ** 2
+    return len(COMPUTED) if recipe.filters is None else 2 * len(recipe.filters) * recipe.settings["pool"] ** 2
 
 
 def _summary(

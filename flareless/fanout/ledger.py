@@ -21,10 +21,10 @@ import psutil
 
 from flareless import progress
 from flareless.errors import FlarelessError, Stopped, StorageError
-from flareless.store import spending
+from flareless.store import scratch, spending
 from flareless.store.meter import Meter, Rates
 from flareless.store.spending import Book
-from flareless.store.store import Store, new_name
+from flareless.store.store import Store
 
 LEASE_SECONDS = 120
 _WAIT_SECONDS = 2
@@ -41,7 +41,7 @@ def _alive(pid: int) -> bool:
 
 def has_conditional_puts(store: Store) -> bool:
     """Whether the store really refuses to write over a version that was not named."""
-    folder = f"scratch/{new_name()}"
+    folder = scratch.new_folder()
     try:
         first = store.swap(key := f"{folder}/probe", b"1", None)
         refuses = not store.swap(key, b"2", None) and bool(store.swap(key, b"3", first))

@@ -21,9 +21,10 @@ from flareless.fanout.task import Task, frames_near, pack
 from flareless.features.cutout import PATCH_KEYWORDS
 from flareless.features.parameters import SCALE_KEYWORDS
 from flareless.features.recipe import Recipe
-from flareless.store import columns, objects, schemas
+from flareless.store import columns, objects, schemas, tables
 from flareless.store.columns import Array
-from flareless.store.store import Store, new_name
+from flareless.store.entry import new_name
+from flareless.store.store import Store
 
 _MAX_VALUES_PER_TASK = 1 << 23
 _TASKS_PER_WORKER = 4
@@ -95,7 +96,9 @@ def _files(
     """The selected records that have any file, and the files of each wanted segment."""
     files: dict[str, list[pa.Table]] = {segment: [] for segment in segments}
     records = []
-    for whole in itertools.chain([schemas.SEGMENT_FILES.schema.empty_table()], store.pieces(schemas.SEGMENT_FILES)):
+    for whole in itertools.chain(
+        [schemas.SEGMENT_FILES.schema.empty_table()], tables.pieces(store, schemas.SEGMENT_FILES)
+    ):
         piece = whole.filter(selection.keeps(whole, period))
         keys = columns.record_keys(piece)
         records.append(piece.select(["harpnum", "time"]).take(np.unique(keys, return_index=True)[1]))

@@ -9,11 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from flareless.archive import times
-from flareless.errors import UsageError
 from flareless.store import columns
 from flareless.store.columns import Array
-
-_SLOT_MINUTES = 12
+from flareless.store.schemas import MINUTE
 
 
 @dataclass(frozen=True)
@@ -22,14 +20,9 @@ class Selection:
     every_minutes: int = 0
 
     @classmethod
-    def of(cls, harp: int | Sequence[int] | None, every: str | None) -> Selection:
+    def of(cls, harp: int | Sequence[int] | None, every: times.Duration | None) -> Selection:
         harps = tuple(sorted(set(np.array([] if harp is None else harp, int).ravel().tolist())))
-        if every is None:
-            return cls(harps)
-        minutes = times.minutes(every, digits=6)
-        if not minutes or minutes % _SLOT_MINUTES:
-            raise UsageError(f"--every is {every!r}; give a multiple of {_SLOT_MINUTES} minutes, such as 96m, 6h or 1d")
-        return cls(harps, minutes)
+        return cls(harps, 0 if every is None else times.cadence(every))
 
     def keeps(self, table: pa.Table, period: tuple[int, int]) -> Array:
         time = columns.array(table, "time")
@@ -37,7 +30,7 @@ class Selection:
         if self.harps:
             kept &= np.isin(columns.array(table, "harpnum"), self.harps)
         if self.every_minutes:  # A slot starts on a minute of TAI, which is some 35 s before that minute of UTC.
-            kept &= -(-time // 60_000) % self.every_minutes == 0
+            kept &= -(-time // MINUTE) % self.every_minutes == 0
         return kept
 
 

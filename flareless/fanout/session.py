@@ -16,14 +16,11 @@ from flareless.fanout import image
 from flareless.fanout.backend import Backend, Check, backend_class
 from flareless.fanout.calls import Outcome, Work
 from flareless.fanout.checkpoints import Checkpoints
-from flareless.fanout.cores import usable_cores
 from flareless.fanout.ledger import Ledger
 from flareless.fanout.mailbox import Mailbox
 from flareless.fanout.scheduler import Scheduler
-from flareless.store import meter
+from flareless.store import meter, scratch
 from flareless.store.store import Store
-
-__all__ = ["Session", "usable_cores"]
 
 
 class Session:
@@ -112,10 +109,10 @@ class Session:
     def scratch(self, store: Store, inputs: Any) -> Iterator[str]:
         """A folder for `results`. Under a budget it outlives a run that stops, for the next on the same `inputs`."""
         if not self.budget:
-            with store.scratch() as folder:
+            with scratch.temporary(store) as folder:
                 yield folder
             return
-        with store.resumable_scratch(_digest([self._job, inputs, image.fingerprint()])) as folder:
+        with scratch.resumable(store, _digest([self._job, inputs, image.fingerprint()])) as folder:
             self._checkpoints = Checkpoints(store, folder)
             yield folder
 

@@ -18,15 +18,10 @@ from flareless.errors import BadInput
 from flareless.features import potential
 from flareless.features.canvas import Box, bounding_box, region_mask
 from flareless.features.maps import pixels_of
+from flareless.parameter_names import COMPUTED
 
 Array = NDArray[Any]
 
-NAMES = (
-    *("usflux", "meangam", "meangbt", "meangbz", "meangbh", "meanjzd", "totusjz", "meanalp", "meanjzh", "totusjh"),
-    *("absnjzh", "savncpp", "meanpot", "totpot", "meanshr", "shrgt45", "r_value", "area_acr"),
-    *("totfx", "totfy", "totfz", "totbsq", "epsx", "epsy", "epsz"),
-    *("true_meanpot", "true_totpot", "true_meanshr", "true_shrgt45"),
-)
 SCALE_KEYWORDS = ("cdelt1", "rsun_ref", "rsun_obs", "dsun_obs")
 
 _MU0 = 4e-7 * math.pi
@@ -87,7 +82,7 @@ def sharp_parameters(
     if mask is None and conf_disambig is not None:
         mask = None if bitmap is None else region_mask(bitmap, conf_disambig)
         force_mask = conf_disambig > _LORENTZ_CONFIDENCE
-    values = dict.fromkeys(NAMES, math.nan)
+    values = dict.fromkeys(COMPUTED, math.nan)
     if magnetogram is not None:
         values["r_value"] = r_value(magnetogram)
     if bitmap is not None:

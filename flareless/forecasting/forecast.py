@@ -58,7 +58,7 @@ def forecast(
     at: times.When = None,
     start: times.When = None,
     end: times.When = None,
-    every: str = "24h",
+    every: times.Duration = "24h",
     latency: float = 0.0,
     nrt: bool = False,
     fetch: bool = True,
@@ -76,9 +76,8 @@ def forecast(
         notes += _refresh(main, int(issued[0])) if fetch else []
     else:
         main = Store.open(store)
-    records_at = f"tables/{schemas.RECORDS.name}"
-    nrt = nrt or live or (not main.keys(records_at) and bool(main.keys(f"{schemas.NRT_FOLDER}/{records_at}")))
-    source = Store(main.uri(schemas.NRT_FOLDER)) if nrt else main
+    nrt = nrt or live or (not main.has(schemas.RECORDS) and main.near_real_time.has(schemas.RECORDS))
+    source = main.near_real_time if nrt else main
     known = issued - round(latency * HOUR)
     period = (int(known[0]) - IN_VIEW, int(known[-1]) + 1)
     events = Events(main, period, forecaster.flux_scale, regions=source, until=period[1])
@@ -99,14 +98,12 @@ def forecast(
     return Forecast(forecasts, targets, notes, {"name": name} | described, kind, forecaster.simulated or main.simulated)
 
 
-def _issue_times(at: times.When, start: times.When, end: times.When, every: str) -> Array:
+def _issue_times(at: times.When, start: times.When, end: times.When, every: times.Duration) -> Array:
     if start is None and end is None:
         return np.array([times.now() // 1000 * 1000 if at is None else times.option("--at", at)])
     if at is not None or start is None or end is None:
         raise UsageError("give --at, or --start with --end")
-    (first, last), step = times.period(start, end), 60_000 * times.minutes(every, digits=5)
-    if not step:
-        raise UsageError(f"--every is {every!r}; give minutes, hours or days, such as 30m, 6h or 1d")
+    (first, last), step = times.period(start, end), times.duration("--every", every)
     if (last - first) // step > MAX_ISSUE_TIMES:
         raise UsageError(f"that is {(last - first) // step:,} issue times; the limit is {MAX_ISSUE_TIMES:,}")
     return np.arange(first, last, step)
@@ -140,7 +137,19 @@ def _families(forecaster: Model, now: Situations) -> dict[str, Family]:
             )
         elif kind == "physical":
             found[kind] = Family(kind, schemas.PARAMETERS)
+        elif kind in forecaster.recipes and kind in shelf.available():
+            found[kind] = _as_trained(forecaster, shelf.family(kind))
     return found
+
+
+def _as_trained(forecaster: Model, family: Family) -> Family:
+    """A user's family, unless it has been defined anew since the model saw it."""
+    assert family.own
+    digest = family.own.digest((times.parse(forecaster.start), times.parse(forecaster.end)))
+    unchanged = digest in (None, forecaster.recipes[family.kind].get("digest"))
+    if not (unchanged and set(forecaster.blocks[family.kind].names) <= set(family.names)):
+        raise FlarelessError(f"the store's {family.kind} features are not those that the model saw; train it again")
+    return family
 
 
 def _predict(
@@ -236,7 +245,8 @@ def _drivers(forecaster: Model, tier: Tier, inputs: Mapping[str, Array], row: in
     for kind in tier.families:
         block = forecaster.blocks[kind]
         for name, value in zip(block.names, inputs[kind][row].tolist(), strict=False):
-            theme = kind if block.components else _THEMES.get(name.removeprefix("computed_").removeprefix("true_"))
+            whole = kind != "computed" and kind in forecaster.recipes
+            theme = kind if whole else _THEMES.get(name.removeprefix("computed_").removeprefix("true_"))
             shares[theme or ("recent flares" if kind == "history" else "field shape")] += next(weights) * value
     largest = sorted(shares.items(), key=lambda item: -abs(item[1]))[:_DRIVERS]
     return {name: round(share * tier.slopes[1], 2) for name, share in largest}

@@ -88,7 +88,8 @@ class Situations:
         for kind, family in families.items():
             values = np.empty((len(self), len(family.names)), np.float32 if family.is_image else float)
             family.write(self.store, self.events, self.records, values)
-            np.abs(values, out=values)  # A twist or a force counts the same in either sense.
+            if not family.own:
+                np.abs(values, out=values)  # A twist or a force counts the same in either sense.
             if family.is_image:
                 np.log1p(values, out=values)
             for column, name in enumerate(family.names):

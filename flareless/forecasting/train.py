@@ -71,21 +71,24 @@ def train(
     longest = float(np.nanmax(longitudes)) if np.isnan(longitudes).mean() < 0.5 else _USUAL_LONGITUDE
     population = Population(numbered_only=bool(now.numbered.mean() > 0.99), max_longitude=longest)
     blocks, inputs = _blocks(now, families, longest)
-    chain = _chain([name.partition("@")[0] for name in names], blocks)
+    chain = _chain([name.partition("@")[0] for name in names])
     horizons, verification = [], list[dict[str, Any]]()
     for one, span in zip(hours, spans, strict=True):
         progress.log.info("Fitting the %g h forecast", one)
         horizons.append(_fit_horizon(now, one, span, period[1], chain, blocks, inputs, population, verification))
+    seen = int(now.times[0]), int(min(period[1], now.times[-1] + max(spans))) // 1000 * 1000
+    described = {kind: recipes.settings_of(opened, block.recipe) for kind, block in blocks.items() if block.recipe}
+    described |= {kind: {"digest": family.own.digest(seen)} for kind, family in families.items() if family.own}
     model = Model(
         format=MODEL_FORMAT,
         version=flareless.__version__,
         simulated=opened.simulated,
         flux_scale=cast(Any, now.events.scale),
-        start=times.spell(now.times[0]),
-        end=times.spell(min(period[1], now.times[-1] + max(spans))),
+        start=times.spell(seen[0]),
+        end=times.spell(seen[1]),
         population=population,
         blocks=blocks,
-        recipes={kind: recipes.settings_of(opened, block.recipe) for kind, block in blocks.items() if block.recipe},
+        recipes=described,
         horizons=horizons,
         verification=verification,
     )
@@ -134,9 +137,9 @@ def _blocks(
     return blocks, inputs
 
 
-def _chain(kinds: Sequence[str], blocks: Mapping[str, Block]) -> list[tuple[str, ...]]:
-    """What to fall back on, in order: without images, without history, history alone, and nothing."""
-    keywords = [kind for kind in kinds if not blocks[kind].recipe]
+def _chain(kinds: Sequence[str]) -> list[tuple[str, ...]]:
+    """What to fall back on, in order: on keywords and history, without history, history alone, and nothing."""
+    keywords = [kind for kind in kinds if kind in ("physical", "history")]
     chain = [
         kinds,
         keywords or ["history"],

@@ -16,20 +16,19 @@ import pyarrow.compute as pc
 from flareless.archive import flares, regions, sources
 from flareless.archive.layout import Layout
 from flareless.archive.sheet import NO_TIME, Sheet, read_sheet, whole_number
-from flareless.errors import BadInput, FlarelessError, UsageError
+from flareless.errors import EXAMPLES, BadInput, FlarelessError, UsageError
 from flareless.forecasting import skill
 from flareless.forecasting.model import CLASSES
 from flareless.forecasting.situations import in_view
 from flareless.learn.dataset import Target, kept_records
 from flareless.learn.events import DISK, Events
-from flareless.store import columns, results, schemas
+from flareless.store import columns, results
 from flareless.store.columns import Array
 from flareless.store.schemas import DAY, HOUR
 from flareless.store.store import Location, Store
 
 TRAILING = 120 * DAY
 
-_EXAMPLES = 20
 _LAYOUT = Layout(
     {
         "issue_time": ("issue_time", "issued", "time", "start_time"),
@@ -86,14 +85,14 @@ def verify(
     listed = pa.concat_tables(parts)
     rows = columns.latest(listed, ("time", "harp", "least", "horizon"))
     if not len(rows):
-        raise FlarelessError("\n".join([f"{forecasts} holds no forecast that can be read", *reasons[:_EXAMPLES]]))
+        raise FlarelessError("\n".join([f"{forecasts} holds no forecast that can be read", *reasons[:EXAMPLES]]))
     reasons += [f"{len(listed) - len(rows)} rows repeat a later one's time and target"] * (len(rows) < len(listed))
     stated = set(rows["scale"].unique().to_pylist()) - {""}
     if not scale and len(stated) > 1:
         raise FlarelessError("the forecasts are on both flux scales; verify each apart, or give --scale")
     time, harps = columns.array(rows, "time"), columns.array(rows, "harp")
     nrt = nrt or bool((columns.array(rows, "nrt")).any())
-    source = Store(opened.uri(schemas.NRT_FOLDER)) if nrt else opened
+    source = opened.near_real_time if nrt else opened
     events = Events(opened, (int(time[0]), int(time[-1]) + DAY), scale or next(iter(stated), None), regions=source)
     events.regions |= {harp: [-harp] for harp in np.unique(harps[harps < DISK]).tolist()}
     scores = list(_scores(source, events, rows, threshold))
@@ -105,7 +104,7 @@ def verify(
         )
     name = os.path.basename(os.path.abspath(forecasts))
     verified = Verified(
-        name, scored, len(rows) - scored, len(reasons), reasons[:_EXAMPLES], events.scale, scores, opened.simulated
+        name, scored, len(rows) - scored, len(reasons), reasons[:EXAMPLES], events.scale, scores, opened.simulated
     )
     results.save_verification(opened, dataclasses.asdict(verified))
     return verified

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -58,7 +59,7 @@ def reproduce(
 
 def _jonas(store: Store, period: tuple[int, int]) -> Iterator[Experiment]:
     available = Shelf(store, kept_records(store, period, schemas.PARAMETERS)[0]).available()
-    images = [kind for kind in available if kind.startswith(("hmi", "aia"))]
+    images = [kind for kind in available if re.fullmatch(r"hmi|aia\d+", kind)]
     combined = [*images, *(f"{kind}+history" for kind in images[:1]), "+".join(["physical", "history", *images])]
     for horizon in (24, 2):
         yield {"horizon": horizon, "features": _KEYWORD_SETS, "model": ["ridge", "lasso"]}
@@ -72,7 +73,7 @@ def _jonas(store: Store, period: tuple[int, int]) -> Iterator[Experiment]:
 def _bobra(store: Store, _period: tuple[int, int]) -> Iterator[Experiment]:
     svm = {"features": "physical", "model": "svm", "top": _FISHER_TOP, "test_share": 0.3}
     catalogues: list[Experiment] = [{"catalogue": "operational"}, {"catalogue": "segmented"}]
-    if store.keys(f"tables/{schemas.CATALOGUE.name}"):
+    if store.has(schemas.CATALOGUE):
         catalogues.append({"catalogue": "ready-made", "start": None, "end": None})
     for catalogue in catalogues:
         yield svm | catalogue

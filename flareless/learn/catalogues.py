@@ -22,7 +22,6 @@ CATALOGUES = ("operational", "segmented", READY_MADE)
 NEGATIVES = 5000
 
 _QUIET = 48 * schemas.HOUR
-_SLOT = 12 * 60_000
 
 
 def draw(kind: str, events: Events, harps: Array, time: Array, labels: Array, target: Target, seed: int) -> Array:
@@ -31,7 +30,7 @@ def draw(kind: str, events: Events, harps: Array, time: Array, labels: Array, ta
     A positive is a record one horizon before a flare's peak, to within its 12-minute slot.
     A negative has no flare in its horizon (operational), or within 48 hours either side (segmented).
     """
-    earliest = events.flaring(harps, time + target.horizon - _SLOT, time + target.horizon, target.least)
+    earliest = events.flaring(harps, time + target.horizon - schemas.SLOT, time + target.horizon, target.least)
     chosen, negative = (earliest == 1) & (labels == 1), labels == 0
     if kind == "segmented":
         negative &= events.flaring(harps, time - _QUIET, time + _QUIET, target.least) == 0

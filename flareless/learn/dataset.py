@@ -109,7 +109,7 @@ def assemble(
 ) -> Dataset:
     """The kept records on which every feature set has something to go on, in time order.
 
-    A set with families from `featurize` needs a row of at least one of them; its others are then missing.
+    A set with families from `featurize` or the user needs a row of at least one of them; its others are then missing.
     """
     wanted = [split_names(features) for features in feature_sets or []]
     records, rejected = (
@@ -124,7 +124,9 @@ def assemble(
     families = shelf.families([name for names in wanted for name in names])
     usable = np.ones(len(records), bool)
     for names in wanted:
-        if stored := [families[name].has_values(records) for name in names if families[name].recipe]:
+        if stored := [
+            families[name].has_values(records) for name in names if families[name].recipe or families[name].own
+        ]:
             usable &= np.any(stored, axis=0)
     if not usable.any():
         raise FlarelessError("no record of this period has these features; run `flareless featurize`")

@@ -205,7 +205,8 @@ def run(dataset: Dataset, settings: Settings, target: Target, session: Session, 
         fisher=fisher,
         settings=dataclasses.asdict(settings)
         | {"flux_scale": dataset.events.scale, "flares_converted": dataset.events.converted}
-        | {"recipes": {name: family.recipe.hash for name, family in families.items() if family.recipe}},
+        | {"recipes": {name: family.recipe.hash for name, family in families.items() if family.recipe}}
+        | {"own": sorted({family.kind for family in families.values() if family.own})},
         versions={library: importlib.metadata.version(library) for library in _LIBRARIES},
         simulated=dataset.store.simulated,
         cost_usd=session.cost_usd,

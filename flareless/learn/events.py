@@ -19,7 +19,7 @@ from flareless.store.columns import Array
 from flareless.store.store import Store
 
 DISK = -1  # Stands for a HARP number: the whole Sun, with the flares of no region too.
-FLASH_MARGIN = 12 * 60_000  # HMI's 1350 s average reaches 11 minutes past a record's time.
+FLASH_MARGIN = schemas.SLOT  # HMI's 1350 s average reaches 11 minutes past a record's time.
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Events:
         scale: str | None = None,
         *,
         regions: Store | None = None,
-        until: int = 1 << 62,
+        until: int = schemas.NEVER,
     ) -> None:
         """`regions` is the store whose HARP numbers are meant, if another. Flares from `until` on are left out."""
         self.period = period
@@ -66,7 +66,7 @@ class Events:
             )
         self.table: pa.Table = flare_lists.on_scale(listed, self.scale)
         peak = columns.array(self.table, "peak")
-        start = np.minimum(columns.array(self.table, "start", 1 << 62), peak)
+        start = np.minimum(columns.array(self.table, "start", schemas.NEVER), peak)
         self._flares = Flares(start, peak, columns.array(self.table, "flux"))
         self._numbers = columns.array(self.table, "noaa_ar", 0)
         self.regions: dict[int, list[int]] = {}

@@ -10,27 +10,34 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from flareless.arguments import words
 from flareless.errors import FlarelessError, UsageError
 from flareless.features import history
 from flareless.learn.events import Events
-from flareless.store import columns, feature_rows, recipes, schemas
+from flareless.parameter_names import COMPUTED
+from flareless.store import columns, feature_rows, own_features, recipes, schemas
 from flareless.store.columns import Array
+from flareless.store.own_features import OwnFeatures
 from flareless.store.recipes import StoredRecipe
 from flareless.store.store import Store
 
-_FAMILY = re.compile(r"(physical|history|computed|hmi|aia\d+)(@.+)?")
-COMPUTED = (*schemas.PARAMETERS, "true_meanpot", "true_totpot", "true_meanshr", "true_shrgt45")
+_FEATURIZED = re.compile(r"computed|hmi|aia\d+")
+_FAMILY = re.compile(rf"({_FEATURIZED.pattern})@.+|[a-z]\w*(:.+)?")
 _ORDER = ("physical", "computed", "history", "hmi")
 
 
 @dataclass(frozen=True)
 class Family:
-    """`recipe` and `stored` (its index rows) are there for the families that `featurize` computes."""
+    """`recipe` and `stored` (its index rows) are there for the families that `featurize` computes.
+
+    `own` is there for those that a user has brought.
+    """
 
     kind: str
     names: tuple[str, ...]
     recipe: StoredRecipe | None = None
     stored: pa.Table | None = None
+    own: OwnFeatures | None = None
 
     @property
     def key(self) -> str:
@@ -38,7 +45,7 @@ class Family:
 
     @property
     def is_image(self) -> bool:
-        return self.kind.startswith(("hmi", "aia"))
+        return self.recipe is not None and self.kind != "computed"
 
     def places(self, records: pa.Table) -> pa.Table:
         """Where the store keeps these records' values."""
@@ -47,7 +54,7 @@ class Family:
         return columns.take(self.stored.select(["computed", "object", "row_group", "row"]), found)
 
     def has_values(self, records: pa.Table) -> Array:
-        return columns.array(self.places(records), "computed", False)
+        return self.own.rows_for(records) >= 0 if self.own else columns.array(self.places(records), "computed", False)
 
     def write(self, store: Store, events: Events, records: pa.Table, out: Array) -> None:
         """Fill `out` (rows, names) with these records' values, NaN where missing."""
@@ -56,22 +63,25 @@ class Family:
         elif self.kind == "history":
             events.write_history(columns.array(records, "harpnum"), columns.array(records, "time"), out)
         else:
+            records = columns.take(self.own.rows, self.own.rows_for(records)) if self.own else records
             # Turned in blocks that fit the cache; a whole column at a time would stride through all of `out`.
             values = [columns.array(records, name) for name in self.names]
             for start in range(0, len(out), 4096):
                 out[start : start + 4096] = np.array([column[start : start + 4096] for column in values]).T
 
 
-def split_names(features: str) -> list[str]:
-    """`physical+history`, or with commas, as a list of checked names."""
-    names = [re.sub(r"^[^@]+", lambda kind: kind[0].lower(), name) for name in re.findall(r"[^,+\s]+", features)]
-    for name in names or [features]:
-        if not _FAMILY.fullmatch(name) and not re.fullmatch(r"(physical|history):\S+", name):
-            raise UsageError(
-                f"{name!r} is not a feature family; join some of physical, computed, history, hmi, aia171, aia193 "
-                "and aia1600 with +"
-            )
+def split_names(features: str | Sequence[str]) -> list[str]:
+    """`physical+history`, or with commas, as a list of names."""
+    names = [re.sub(r"^[^@]+", lambda kind: kind[0].lower(), name) for name in words(features)]
+    for name in names or [""]:
+        if not _FAMILY.fullmatch(name):
+            raise _no_such_family(name, [])
     return list(dict.fromkeys(names))
+
+
+def _no_such_family(name: str, own: Sequence[str]) -> UsageError:
+    choices = ", ".join(["physical", "computed", "history", "hmi", "aia171", "aia193", "aia1600", *own])
+    return UsageError(f"{name!r} is not a feature family; join some of these with +: {choices}")
 
 
 class Shelf:
@@ -88,6 +98,10 @@ class Shelf:
     def _recipes(self) -> list[StoredRecipe]:
         return recipes.with_values(self._store, self._index)
 
+    @functools.cached_property
+    def _own(self) -> dict[str, str]:
+        return own_features.versions(self._store)
+
     def _parameters(self) -> tuple[str, ...]:
         return tuple(name for name in schemas.PARAMETERS if self._records[name].null_count < len(self._records))
 
@@ -97,8 +111,8 @@ class Shelf:
     def available(self) -> list[str]:
         kinds = {recipe.family for recipe in self._recipes}
         kinds |= {"physical"} if self._parameters() else set()
-        kinds |= {"history"} if self._store.keys(f"tables/{schemas.COVERAGE.name}") else set()
-        return sorted(kinds, key=lambda kind: _ORDER.index(kind) if kind in _ORDER else int(kind[3:]))
+        kinds |= {"history"} if self._store.has(schemas.COVERAGE) else set()
+        return [*sorted(kinds, key=lambda kind: _ORDER.index(kind) if kind in _ORDER else int(kind[3:])), *self._own]
 
     def family(self, name: str) -> Family:
         kind = re.split("[@:]", name)[0]
@@ -108,6 +122,12 @@ class Shelf:
             return Family(kind, self._parameters())
         if kind == "history":
             return Family(kind, history.NAMES)
+        if kind in self._own:
+            own = own_features.load(self._store, self._own[kind])
+            return Family(kind, own.names, own=own)
+        if not _FEATURIZED.fullmatch(kind):
+            raise _no_such_family(name, list(self._own))
+        name = name.partition(":")[0]
         recipe = recipes.pick(self._recipes, f"{name}@{self._recipe}" if self._recipe and name == kind else name)
         suffixes = COMPUTED if kind == "computed" else (f"{index:04d}" for index in range(recipe.width))
         return Family(kind, tuple(f"{kind}_{suffix}" for suffix in suffixes), recipe, self._index[recipe.hash])

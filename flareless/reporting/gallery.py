@@ -24,7 +24,6 @@ from flareless.reporting.figures import Result
 from flareless.store import columns, objects, recipes, schemas
 from flareless.store.store import Store
 
-_ALL_TIME = (0, 1 << 62)
 _TIMELINE = ("totusjh", "usflux", "r_value")
 _ONE_DECAY = re.compile(r"history:\*_(\d+)h")
 _CANVAS_TRIES = 50
@@ -84,7 +83,7 @@ def of_verification(verification: Mapping[str, Any]) -> Iterator[Picture]:
 
 
 def of_store(store: Store, harp: int | None) -> Iterator[Picture]:
-    records, _ = kept_records(store, _ALL_TIME, _TIMELINE)
+    records, _ = kept_records(store, schemas.ALL_TIME, _TIMELINE)
     if len(records):
         yield _timeline(store, records, harp)
     for recipe in recipes.stored(store):

@@ -13,11 +13,11 @@ import pyarrow.compute as pc
 
 from flareless.archive import flares, keywords, spans, times
 from flareless.archive.spans import Span
-from flareless.store import columns, feature_rows, recipes, schemas, spending
+from flareless.store import columns, feature_rows, own_features, recipes, schemas, spending
 from flareless.store.schemas import DAY
 from flareless.store.store import Location, Store
 
-_EXAMPLES = 1000
+_NAMED_RECORDS = 1000
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Status:
     flares: dict[str, Any]
     images: dict[str, Any]
     features: list[dict[str, Any]]
+    own_features: list[dict[str, Any]]
     set_aside: dict[str, list[str]]
     results: int
     cost_usd: float
@@ -65,6 +66,10 @@ def status(*, store: Location = None) -> Status:
         flares=_flares(opened, records),
         images=images,
         features=list(_features(opened, np.setdiff1d(with_images, columns.record_keys(rejected)))),
+        own_features=[
+            {"family": name, "columns": names, "rows": rows}
+            for name, (names, rows) in own_features.described(opened).items()
+        ],
         set_aside={
             row["source"]: row["reasons"] for row in opened.table(schemas.SET_ASIDE).to_pylist() if row["reasons"]
         },
@@ -134,7 +139,7 @@ def _flares(store: Store, records: pa.Table) -> dict[str, Any]:
 
 
 def _near_real_time(store: Store) -> dict[str, Any] | None:
-    nested = Store(store.uri(schemas.NRT_FOLDER))
+    nested = store.near_real_time
     records = nested.table(schemas.RECORDS, ["quality", "obs_vr"])
     return _records(nested, records) if len(records) else None
 
@@ -143,7 +148,7 @@ def _features(store: Store, wanted: columns.Array) -> Iterator[dict[str, Any]]:
     index = feature_rows.index(store)
     for recipe in recipes.stored(store):
         rows = index.get(recipe.hash, schemas.FEATURE_INDEX.empty_table())
-        computed, faulty = columns.array(rows, "computed"), rows.filter(rows["reason"].is_valid())[:_EXAMPLES]
+        computed, faulty = columns.array(rows, "computed"), rows.filter(rows["reason"].is_valid())[:_NAMED_RECORDS]
         named = zip(
             faulty["harpnum"].to_pylist(), columns.array(faulty, "time"), faulty["reason"].to_pylist(), strict=True
         )

@@ -151,6 +151,10 @@ class Bucket:
                 batch = {"Objects": keys[first : first + 1000], "Quiet": True}
                 self._client.delete_objects(Bucket=_address(uri)["Bucket"], Delete=batch)
 
+    def delete(self, uri: str) -> None:
+        with service_errors(uri):
+            self._client.delete_object(**_address(uri))
+
     def region(self, uri: str) -> str:
         with service_errors(uri):
             if self._scheme == "cos":  # Such as us-south-smart: a region, and then a storage class.

@@ -1,8 +1,10 @@
-"""What a listing says of an object."""
+"""What names an object, and what a listing says of it."""
 
 from __future__ import annotations
 
 import hashlib
+import time
+import uuid
 from dataclasses import dataclass
 
 
@@ -13,6 +15,11 @@ class Entry:
     uri: str
     size: int
     stamp: int
+
+
+def new_name() -> str:
+    """A unique name that sorts after those made earlier."""
+    return f"{time.time_ns():020d}-{uuid.uuid4().hex[:8]}"
 
 
 def stamp_of(content: bytes) -> int:

@@ -12,8 +12,9 @@ import pyarrow.compute as pc
 
 from flareless.store import columns, objects
 from flareless.store.columns import Array
+from flareless.store.entry import new_name
 from flareless.store.schemas import FEATURE_INDEX, FEATURE_ROWS
-from flareless.store.store import Store, new_name
+from flareless.store.store import Store
 
 _STATE = [name for name in FEATURE_ROWS.names if name != "values"]
 

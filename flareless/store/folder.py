@@ -22,6 +22,28 @@ def file_entry(path: str) -> Entry:
     return Entry(path, found.st_size, stamp_of(f"{found.st_size} {found.st_mtime_ns}".encode()))
 
 
+@contextlib.contextmanager
+def whole_file(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """A draft that takes the place of `path` if the block ends well. A device or pipe is written as it is."""
+    special = os.path.exists(path) and not os.path.isfile(path)
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".{uuid.uuid4().hex}{_UNFINISHED}")
+    try:
+        if special:
+            yield Path(path)
+            return
+        target.parent.mkdir(parents=True, exist_ok=True)
+        yield draft
+        with draft.open("rb") as file:
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        raise StorageError(f"cannot write {path}: {os.strerror(error.errno) if error.errno else error}") from error
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
 class Folder:
     def read(self, path: str, start: int, length: int | None) -> bytes:
         with open(path, "rb") as file:
@@ -32,19 +54,8 @@ class Folder:
 
     def write(self, path: str, content: memoryview) -> None:
         meter.charge(puts=1)
-        draft = Path(f"{path}.{uuid.uuid4().hex}{_UNFINISHED}")
-        try:
-            draft.parent.mkdir(parents=True, exist_ok=True)
-            with draft.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-        except OSError as error:
-            raise StorageError(f"cannot write {path}: {error.strerror}") from error
-        finally:
-            with contextlib.suppress(OSError):
-                draft.unlink()
+        with whole_file(path) as draft:
+            draft.write_bytes(content)
 
     def read_version(self, path: str) -> tuple[bytes, str]:
         content = Path(path).read_bytes()
@@ -85,3 +96,6 @@ class Folder:
 
     def remove(self, path: str) -> None:
         shutil.rmtree(path, ignore_errors=True)
+
+    def delete(self, path: str) -> None:
+        Path(path).unlink(missing_ok=True)

@@ -67,8 +67,13 @@ def names(uri: str, first: str = "") -> list[str]:
 
 
 def remove(uri: str) -> None:
-    """Remove all the objects below `uri`."""
+    """Remove all the objects below `uri`, as far as they can be."""
     _place(uri).remove(uri)
+
+
+def delete(uri: str) -> None:
+    """Delete one object if it is there, or raise an error."""
+    _place(uri).delete(uri)
 
 
 def free_bytes(uri: str) -> float:

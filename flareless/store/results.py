@@ -5,18 +5,20 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from flareless.store import objects, schemas
-from flareless.store.store import Store, new_name
+from flareless.store import objects, own_features, schemas
+from flareless.store.entry import new_name
+from flareless.store.store import Store
 
 _LABEL_TABLES = (schemas.RECORDS, schemas.REGIONS, schemas.FLARES, schemas.COVERAGE, schemas.CATALOGUE)
 
 
 def data_version(store: Store) -> dict[str, str]:
-    """Stamps that change when rows are added to the tables, or to the features."""
+    """Stamps that change when rows are added to the tables, to the features, or to each family of the user's."""
     keys = {
-        "tables": [key for table in _LABEL_TABLES for key in store.keys(f"tables/{table.name}")],
+        "tables": [key for table in _LABEL_TABLES for key in store.keys(table.folder)],
         "features": store.keys("features"),
     }
+    keys |= {f"own {name}": [key] for name, key in own_features.versions(store).items()}
     return {name: f"{objects.stamp_of(' '.join(found).encode()):016x}" for name, found in keys.items()}
 
 
@@ -29,9 +31,10 @@ def load(store: Store) -> list[dict[str, Any]]:
     now, latest = data_version(store), dict[str, Any]()
     for key in store.keys("results"):
         result = store.read_json(key)
-        used = ("tables", "features") if result["settings"]["recipes"] else ("tables",)
-        latest.pop(identity := repr(result["settings"]), None)
-        latest[identity] = result | {"current": all(result["data"][name] == now[name] for name in used)}
+        settings = result["settings"]
+        used = ["tables", *["features"] * bool(settings["recipes"]), *(f"own {name}" for name in settings["own"])]
+        latest.pop(identity := repr(settings), None)
+        latest[identity] = result | {"current": all(result["data"][name] == now.get(name) for name in used)}
     return list(latest.values())
 
 

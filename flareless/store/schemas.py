@@ -7,18 +7,20 @@ from typing import Literal
 
 import pyarrow as pa
 
+from flareless.parameter_names import PARAMETERS
+
 FORMAT_VERSION = 1
 NRT_FOLDER = "nrt"  # A store within the store: near-real-time HARPs have numbers of their own.
 
 TIME = pa.timestamp("ms", "UTC")
-HOUR = 3_600_000
+MINUTE = 60_000
+HOUR = 60 * MINUTE
 DAY = 24 * HOUR
+SLOT_MINUTES = 12  # The cadence of SHARP records.
+SLOT = SLOT_MINUTES * MINUTE
+NEVER = 1 << 62  # Later than any time, with room to add to it.
+ALL_TIME = (0, NEVER)
 
-PARAMETERS = (
-    *("usflux", "meangam", "meangbt", "meangbz", "meangbh", "meanjzd", "totusjz", "meanalp", "meanjzh", "totusjh"),
-    *("absnjzh", "savncpp", "meanpot", "totpot", "meanshr", "shrgt45", "r_value", "area_acr"),
-    *("totfx", "totfy", "totfz", "totbsq", "epsx", "epsy", "epsz"),
-)
 PATCH_GEOMETRY = (
     *("crpix1", "crpix2", "crval1", "crval2", "cdelt1", "crln_obs", "crlt_obs"),
     *("dsun_obs", "rsun_obs", "rsun_ref"),
@@ -37,6 +39,10 @@ class Table:
     schema: pa.Schema
     key: tuple[str, ...]
     latest: Literal["row", "cell"] = "row"
+
+    @property
+    def folder(self) -> str:
+        return f"tables/{self.name}"
 
 
 def _floats(*names: str) -> list[tuple[str, pa.DataType]]:

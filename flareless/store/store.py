@@ -6,30 +6,23 @@ import contextlib
 import io
 import json
 import os
-import time
-import uuid
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from flareless.errors import FlarelessError, StorageError, UsageError
-from flareless.store import columns, objects
+from flareless.store import objects, tables
 from flareless.store.ranged import RangedFile
-from flareless.store.schemas import FORMAT_VERSION, Table
+from flareless.store.schemas import FORMAT_VERSION, NRT_FOLDER, Table
 
 _MARKER = "flareless.json"
-_ABANDONED_AFTER_NS = 2 * 86_400 * 10**9
+_LITTER = re.compile(r"/\.|\.(parquet|json|npy)[^/]+$|[~#]$|/(Thumbs\.db|desktop\.ini)$")
 
 Location = str | os.PathLike[str] | None
-
-
-def new_name() -> str:
-    """A unique name that sorts after those made earlier."""
-    return f"{time.time_ns():020d}-{uuid.uuid4().hex[:8]}"
 
 
 @dataclass(frozen=True)
@@ -45,9 +38,14 @@ class Store:
         return objects.locate(location)
 
     @classmethod
-    def open(cls, location: Location, create: bool = False, simulated: bool = False) -> Store:
-        """Open the store at a folder, s3:// or cos:// address, by default the one in FLARELESS_STORE."""
+    def open(cls, location: Location, create: bool = False, simulated: bool = False, write: bool = False) -> Store:
+        """Open the store at a folder, s3:// or cos:// address, by default the one in FLARELESS_STORE.
+
+        With `create` or `write`, a read-only folder is refused before any work is done.
+        """
         store = cls(cls.locate(location), simulated)
+        if (create or write) and os.path.isdir(store.root) and not os.access(store.root, os.W_OK):
+            raise StorageError(f"{store.root} is read-only, and this command adds to it; work on a copy")
         try:
             marker = store.read_json(_MARKER)
         except NotADirectoryError:
@@ -64,6 +62,10 @@ class Store:
                 "upgrade flareless"
             )
         return cls(store.root, bool(marker.get("simulated")))
+
+    @property
+    def near_real_time(self) -> Store:
+        return Store(self.uri(NRT_FOLDER))
 
     def uri(self, key: str) -> str:
         return f"{self.root}/{key}"
@@ -86,10 +88,16 @@ class Store:
     def remove(self, folder: str) -> None:
         objects.remove(self.uri(folder))
 
+    def delete(self, key: str) -> None:
+        objects.delete(self.uri(key))
+
+    def sizes(self, folder: str) -> dict[str, int]:
+        """The objects below a folder, in order, without the files that browsers and editors leave."""
+        found = {entry.uri[len(self.root) + 1 :]: entry.size for entry in objects.entries(self.uri(folder))}
+        return {key: size for key, size in found.items() if not _LITTER.search(key)}
+
     def keys(self, folder: str) -> list[str]:
-        """The keys below a folder, without the hidden files that file browsers leave."""
-        keys = (entry.uri[len(self.root) + 1 :] for entry in objects.entries(self.uri(folder)))
-        return [key for key in keys if "/." not in key]
+        return list(self.sizes(folder))
 
     def read_json(self, key: str) -> Any:
         try:
@@ -101,18 +109,20 @@ class Store:
         self.write(key, json.dumps(value, allow_nan=False).encode())
 
     @contextlib.contextmanager
-    def parquet(self, key: str) -> Iterator[pq.ParquetFile]:
+    def parquet(self, key: str, content: bytes | None = None) -> Iterator[pq.ParquetFile]:
+        """`content` is the object, if it has been read already."""
         uri = self.uri(key)
         try:
-            with pq.ParquetFile(RangedFile(uri) if objects.is_remote(uri) else uri, pre_buffer=False) as file:
+            source = pa.BufferReader(content) if content else RangedFile(uri) if objects.is_remote(uri) else uri
+            with pq.ParquetFile(source, pre_buffer=False) as file:
                 yield file
         except (pa.ArrowException, OSError) as error:
             raise StorageError(
                 f"cannot read {uri} ({error}); restore it, or delete it and run its stage again"
             ) from error
 
-    def read_parquet(self, key: str, names: Sequence[str] | None = None) -> pa.Table:
-        with self.parquet(key) as file:
+    def read_parquet(self, key: str, names: Sequence[str] | None = None, content: bytes | None = None) -> pa.Table:
+        with self.parquet(key, content) as file:
             return file.read(names, use_threads=not objects.is_remote(self.root))
 
     def write_parquet(self, key: str, row_groups: Sequence[pa.Table], **options: Any) -> None:
@@ -123,77 +133,11 @@ class Store:
                 writer.write_table(group)
         self.write(key, sink.getbuffer())
 
+    def has(self, table: Table) -> bool:
+        return bool(self.keys(table.folder))
+
     def table(self, table: Table, names: Sequence[str] | None = None) -> pa.Table:
-        """A table's current rows, sorted by its key."""
-        wanted = [name for name in table.schema.names if names is None or name in (*names, *table.key)]
-        parts = [self.read_parquet(key, wanted) for key in self.keys(f"tables/{table.name}")]
-        if len(parts) < 2:  # A part is written sorted and without repeats.
-            return parts[0] if parts else table.schema.empty_table().select(wanted)
-        return columns.latest(pa.concat_tables(parts), table.key, table.latest == "cell")
-
-    def pieces(self, table: Table) -> Iterator[pa.Table]:
-        """The current rows of a table whose key is one column of text, a few at a time and in no order."""
-        parts, current, first = self.keys(f"tables/{table.name}"), None, 0
-        if len(parts) > 1:  # Hashes stand in for the keys, which would fill a gigabyte.
-            texts = (piece[0].to_numpy() for piece in self._pieces(parts, table.key))
-            hashes = np.concatenate([np.fromiter(map(hash, text), np.int64) for text in texts])
-            order, current = np.argsort(hashes, kind="stable"), np.zeros(len(hashes), bool)
-            current[order[columns.run_bounds(hashes[order])[1:] - 1]] = True
-            del hashes, order
-        for piece in self._pieces(parts, None):
-            yield piece if current is None else piece.filter(current[first : (first := first + len(piece))])
-
-    def _pieces(self, parts: Sequence[str], names: Sequence[str] | None) -> Iterator[pa.Table]:
-        for key in parts:
-            with self.parquet(key) as file:
-                for batch in file.iter_batches(columns=names, use_threads=False):
-                    yield pa.Table.from_batches([batch])
-            pa.default_memory_pool().release_unused()
+        return tables.read(self, table, names)
 
     def add(self, table: Table, rows: pa.Table) -> None:
-        """Add rows as one new part, unless they repeat the last part."""
-        if not len(rows):
-            return
-        rows = columns.latest(rows, table.key, table.latest == "cell").combine_chunks()
-        last = self.keys(f"tables/{table.name}")[-1:]
-        if last and _same(self.read_parquet(last[0]), rows):
-            return
-        # Measured values hardly compress, and trying only slows their writing and reading.
-        packing = {field.name: "none" if field.type == pa.float64() else "snappy" for field in rows.schema}
-        self.write_parquet(
-            f"tables/{table.name}/{new_name()}.parquet", [rows], compression=packing, write_statistics=False
-        )
-
-    def _recent_scratch(self) -> list[str]:
-        """The scratch folders. Those that killed jobs left are cleared after two days."""
-        cutoff = f"scratch/{time.time_ns() - _ABANDONED_AFTER_NS:020d}"
-        folders = {"/".join(key.split("/")[:2]) for key in self.keys("scratch")}
-        for folder in (folder for folder in folders if folder < cutoff):
-            self.remove(folder)
-        return [folder for folder in folders if folder >= cutoff]
-
-    @contextlib.contextmanager
-    def scratch(self) -> Iterator[str]:
-        """A folder for one job's temporary objects."""
-        self._recent_scratch()
-        folder = f"scratch/{new_name()}"
-        try:
-            yield folder
-        finally:
-            self.remove(folder)
-
-    @contextlib.contextmanager
-    def resumable_scratch(self, identity: str) -> Iterator[str]:
-        """A scratch folder that stays if the block fails, for the same `identity` to find again."""
-        kept = (folder for folder in self._recent_scratch() if folder.endswith(identity))
-        folder = max(kept, default=f"scratch/{new_name()}-{identity}")
-        yield folder
-        self.remove(folder)
-
-
-def _same(first: pa.Table, second: pa.Table) -> bool:
-    def bits(column: Any) -> Any:
-        """Floats as their bits, so that NaN equals NaN."""
-        return column.combine_chunks().view(pa.int64()) if column.type == pa.float64() else column
-
-    return all(bits(a).equals(bits(b)) for a, b in zip(first.columns, second.columns, strict=True))
+        tables.add(self, table, rows)

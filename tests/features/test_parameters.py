@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from flareless import FlarelessError, r_value, sharp_parameters
 from flareless.features import parameters, potential
-from flareless.learn import families
+from flareless.parameter_names import COMPUTED, FORCES
 from tests.real_files import SEGMENTS, load, stem_377
 
 KEYWORDS = {"CDELT1": 0.03, "RSUN_REF": 6.96e8, "RSUN_OBS": 959.64, "DSUN_OBS": 1.496e11}
@@ -21,13 +21,9 @@ def harp(data):
     return {name: pixels for name, (pixels, _) in loaded.items()}, loaded["br"][1]
 
 
-def test_the_names_are_the_keywords_of_the_store():
-    assert parameters.NAMES == families.COMPUTED
-
-
 def test_the_first_sixteen_match_jsoc(harp):
     values = sharp_parameters(**harp[0], keywords=harp[1])
-    for name in parameters.NAMES[:16]:
+    for name in COMPUTED[:16]:
         assert values[name] == pytest.approx(harp[1][name], rel=1e-4), name
 
 
@@ -61,11 +57,11 @@ def test_maps_bring_their_own_keywords(data, harp):
 @pytest.mark.parametrize(
     ("absent", "left"),
     [
-        ("magnetogram", set(parameters.NAMES) - {"r_value"}),
+        ("magnetogram", set(COMPUTED) - {"r_value"}),
         ("bt", {"usflux", "meangbz", "r_value", "area_acr"}),
         ("br", {"meangbh", "meanjzd", "totusjz", "r_value", "area_acr"}),
         ("conf_disambig", {"r_value", "area_acr"}),
-        ("bitmap", {"r_value", *parameters.NAMES[18:25]}),
+        ("bitmap", {"r_value", *FORCES}),
     ],
 )
 def test_a_missing_segment_costs_only_what_needs_it(harp, absent, left):
