@@ -17,6 +17,7 @@ AVX2 |= {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABL
 PARTS = {
     "kernel": ("kernel", ONE_CORE),
     **({"avx2": ("kernel", ONE_CORE | AVX2)} if platform.machine() == "x86_64" else {}),
+    "peak": ("peak", ONE_CORE),
     "record": ("record", ONE_CORE),
     "folds": ("folds", {}),
     "ingest": ("ingest", {}),

@@ -121,19 +121,11 @@ class FitsImage:
         return self._scaled(raw)
 
     def _scaled(self, raw: NDArray[Any]) -> NDArray[np.float32]:
-        scale, zero = self.header.number("BSCALE", 1), self.header.number("BZERO", 0)
-        with np.errstate(over="ignore", invalid="ignore"):
-            if zero:
-                pixels = (raw * scale + zero).astype(np.float32)
-            elif scale != 1:
-                pixels = np.multiply(raw, np.float64(scale), out=np.empty(raw.shape, np.float32), casting="unsafe")
-            else:
-                pixels = raw.astype(np.float32)
-        if self._depth < 0:  # BLANK means nothing on floats.
-            pixels[np.isinf(pixels)] = np.nan
-        elif math.isfinite(blank := self.header.number("BLANK", self.header.number("ZBLANK"))):
-            pixels[raw == int(blank)] = np.nan
-        return pixels
+        from flareless.archive import scaling
+
+        blank = self.header.number("BLANK", self.header.number("ZBLANK"))
+        blank = blank if self._depth > 0 else math.nan  # BLANK means nothing on floats.
+        return scaling.scaled(raw, self.header.number("BSCALE", 1), self.header.number("BZERO", 0), blank)
 
     def _read(self, start: int, length: int) -> Any:
         if start + length <= len(self._head):

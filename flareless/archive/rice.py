@@ -16,7 +16,6 @@ from numba.cpython.unsafe.numbers import leading_zeros
 from numba.extending import intrinsic
 
 _U = np.uint64
-_SURE_BITS = 57  # A 64-bit load at any bit position holds at least this many bits of the stream.
 
 
 @intrinsic
@@ -31,8 +30,8 @@ def _big_endian_word(_: Any, data: Any, offset: Any) -> Any:
 
 @numba.njit(inline="always")
 def _peek(data: Any, position: int) -> Any:
-    """The stream from a bit position on. Past the end it repeats the padding."""
-    return _big_endian_word(data, min(position >> 3, len(data) - 8)) << _U(position & 7)
+    """At least 57 bits of the stream, from a bit position on."""
+    return _big_endian_word(data, position >> 3) << _U(position & 7)
 
 
 @numba.njit(inline="always")
@@ -42,14 +41,42 @@ def _step(code: Any) -> int:
 
 
 @numba.njit(inline="always")
+def _code(word: Any, low_bits: int) -> tuple[int, int]:
+    """The difference and length of the code that starts a word: a count of zeros, a one, and the low bits."""
+    zeros = np.int64(leading_zeros(word))
+    length = zeros + low_bits + 1
+    return _step((word >> _U(-length & 63)) + _U((zeros - 1) << low_bits)), length  # type: ignore[return-value]
+
+
+@numba.njit(inline="always")
+def _pairs(data: Any, position: int, row: Any, x: int, stop: int, pixel: int, low_bits: int) -> tuple[int, int, int]:
+    """Decode two codes at a time while they are short. Returns the position, x and pixel that it reached.
+
+    The word is topped up without a branch, from an address that is known a round early.
+    """
+    word, held, byte = _peek(data, position), 56 - (position & 7), (position >> 3) + 7
+    while x + 1 < stop:
+        word |= _big_endian_word(data, byte) >> _U(held)
+        byte, held = byte + (63 - held >> 3), held | 56
+        first, length = _code(word, low_bits)
+        word <<= _U(length & 63)
+        second, more = _code(word, low_bits)
+        if length + more > held:
+            break
+        row[_U(x)], row[_U(x + 1)] = pixel + first, pixel + first + second
+        word, held, x, pixel = word << _U(more), held - length - more, x + 2, pixel + first + second
+    return 8 * byte - held, x, pixel
+
+
+@numba.njit(inline="always")
 def _decode_row(data: Any, start: int, end: int, row: Any, needed: int, depth: int, block: int) -> bool:
     selector_bits = 5 if depth == 32 else 4 if depth == 16 else 3
     verbatim = 25 if depth == 32 else 14 if depth == 16 else 6
-    pixel = np.int64(_peek(data, start) >> _U(64 - depth))
+    pixel: Any = np.int64(_peek(data, start) >> _U(64 - depth))
     position: Any = start + depth
     x = 0
     while x < needed:
-        low_bits = np.int64(_peek(data, position) >> _U(64 - selector_bits)) - 1
+        low_bits: Any = np.int64(_peek(data, position) >> _U(64 - selector_bits)) - 1
         position += selector_bits
         stop = min(x + block, len(row))
         if low_bits < 0:
@@ -63,24 +90,15 @@ def _decode_row(data: Any, start: int, end: int, row: Any, needed: int, depth: i
         elif low_bits > verbatim:
             return False
         while x < stop:
-            # Each code is a count of zeros, a one, and the low bits. Take all that one load surely holds.
-            word, used, before = _peek(data, position), np.int64(0), x
-            while x < stop:
-                zeros = np.int64(leading_zeros(word))
-                length = zeros + low_bits + 1
-                if used + length > _SURE_BITS:
-                    break
-                pixel += _step((word >> _U(64 - length)) + _U((zeros - 1) << low_bits))
-                row[_U(x)], word, used, x = pixel, word << _U(length), used + length, x + 1
-            position += used
-            if x == before:
-                zeros = np.int64(0)
-                while not _peek(data, position) >> _U(63):
+            position, x, pixel = _pairs(data, position, row, x, stop, pixel, low_bits)
+            if x < stop:  # A long code, or an odd one at the end.
+                zeros = 0
+                while position < end and not _peek(data, position) >> _U(63):
                     zeros, position = zeros + 1, position + 1
-                    if position >= end:
-                        return False
                 pixel += _step((_peek(data, position) >> _U(63 - low_bits)) + _U((zeros - 1) << low_bits))
                 row[_U(x)], position, x = pixel, position + low_bits + 1, x + 1
+            if position > end:
+                return False
         if position > end:
             return False
     return x < len(row) or end - position < 8
@@ -103,7 +121,7 @@ def decode(
     heap: bytes, starts: Any, lengths: Any, width: int, columns: slice, bytes_per_pixel: int, block: int
 ) -> tuple[Any, int]:
     """The rows at these places in `heap` as int32, and the first damaged row or −1."""
-    data = np.zeros(len(heap) + 8, np.uint8)
-    data[:-8] = np.frombuffer(heap, np.uint8)
+    padding = np.zeros(4 * block + 32, np.uint8)  # All that a block can read past the end of a damaged row.
+    data = np.concatenate([np.frombuffer(heap, np.uint8), padding])
     out = np.empty((len(starts), columns.stop - columns.start), np.int32)
     return out, _decode_rows(data, starts, lengths, width, columns.start, 8 * bytes_per_pixel, block, out)

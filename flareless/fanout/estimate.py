@@ -84,24 +84,24 @@ def load(recipes: Sequence[Recipe], records: pa.Table, frames: pa.Table, cloud: 
 def timed(expected: Load, recipes: Sequence[Recipe], records: pa.Table, frames: pa.Table) -> Load:
     """Rescale to this machine, by computing a few time slots from across the period and keeping nothing."""
     from flareless.fanout import task
-    from flareless.fanout.extract import Prepared
+    from flareless.fanout.extract import Prepared, batched
 
     ready, bounds = [Prepared(recipe) for recipe in recipes], columns.run_bounds(columns.array(records, "time"))
-    taken, seconds = columns.array(frames, "time"), 0.0
+    taken = columns.array(frames, "time")
     positions: list[int] = []
-    with meter.running(meter.Meter(meter.Rates())) as requests:
+    with meter.running(meter.Meter(meter.Rates())) as requests, batched(ready) as together:
         for number, slot in enumerate(np.random.default_rng(0).permutation(len(bounds) - 1)[:200]):
             sample = records[bounds[slot] : bounds[slot + 1]].to_pylist()
             near = frames[task.frames_near(taken, recipes, sample[0]["time"], sample[0]["time"])].to_pylist()
             if not number:  # The first use of anything is slow.
                 with meter.running(meter.Meter(meter.Rates())):
                     task.extract(sample[:1], near, ready)
-            began = time.process_time()
-            task.extract(sample, near, ready)
-            seconds += time.process_time() - began
+                began = time.process_time()
+            task.extract(sample, near, together)
             positions += range(bounds[slot], bounds[slot + 1])
-            if seconds > _SAMPLE_SECONDS:
+            if time.process_time() - began > _SAMPLE_SECONDS:
                 break
+    seconds = time.process_time() - began
     pairs = zip(vars(expected).values(), (seconds, requests.counts[0], requests.counts[2]), strict=True)
     return Load(*(values * found / max(values[positions].sum(), 1e-9) for values, found in pairs))
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+import copy
 import dataclasses
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,12 +46,21 @@ class Prepared:
         self.recipe, settings = recipe, recipe.settings
         if recipe.filters is not None:
             self.bank = FilterBank(recipe.filters, settings["bias"], settings["pool"])
+            self.features: Callable[[Array], Array] = self.bank.features
             self.canvas = Canvas(settings["native"], settings["size"])
 
     def row(self, canvas: Array, box: Box | None) -> Row:
-        if not np.abs(canvas).max() < 1e15:
-            raise BadInput("the pixels are too large to be measurements")
-        return Row(self.bank.features(canvas), cropped=box is not None and self.canvas.crops(box))
+        return Row(self.features(canvas), cropped=box is not None and self.canvas.crops(box))
+
+
+@contextlib.contextmanager
+def batched(recipes: Sequence[Prepared]) -> Iterator[list[Prepared]]:
+    """The same recipes, quicker on many records. Their rows get their values by the end of the block."""
+    with contextlib.ExitStack() as stack:
+        copies = list(map(copy.copy, recipes))
+        for prepared in (one for one in copies if one.recipe.filters is not None):
+            prepared.features = stack.enter_context(prepared.bank.deferred())
+        yield copies
 
 
 class _Patch:

@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from flareless.archive import rice  # noqa: F401  # Loaded here, so that no task compiles it.
+from flareless.archive import rice, scaling  # noqa: F401  # Loaded here, so that no task compiles them.
 from flareless.fanout import pace, prefetch
 from flareless.fanout.calls import Demand
-from flareless.fanout.extract import Fields, Prepared, Row, extract_slot
+from flareless.fanout.extract import Fields, Prepared, Row, batched, extract_slot
 from flareless.features.recipe import Recipe
 from flareless.store import columns, feature_rows, objects, recipes, schemas
 from flareless.store.store import Store
@@ -113,8 +113,8 @@ def _remote_segments(slot: Sequence[Fields], wanted: Sequence[Recipe]) -> list[t
 def run_task(task: Task) -> int:
     """Write the rows of as many time slots as there is time for, at least one. Returns how many records that is."""
     records, frames = _read_slice(task)
-    ready = [prepared(task.root, recipe_hash) for recipe_hash in task.recipes]
-    wanted, taken = [one.recipe for one in ready], [frame["time"] for frame in frames]
+    loaded = [prepared(task.root, recipe_hash) for recipe_hash in task.recipes]
+    wanted, taken = [one.recipe for one in loaded], [frame["time"] for frame in frames]
     slots = [list(slot) for _, slot in itertools.groupby(records, lambda record: record["time"])]
     at_once = _SLOTS_AT_ONCE if _remote_segments(slots[0], wanted) else 1
 
@@ -122,7 +122,11 @@ def run_task(task: Task) -> int:
         with prefetch.fetching(fetchers, _remote_segments(slot, wanted)):
             return extract(slot, frames[frames_near(taken, wanted, slot[0]["time"], slot[0]["time"])], ready)
 
-    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as fetchers, ThreadPoolExecutor(at_once) as workers:
+    with (
+        batched(loaded) as ready,
+        ThreadPoolExecutor(_REQUESTS_AT_ONCE) as fetchers,
+        ThreadPoolExecutor(at_once) as workers,
+    ):
         started: list[Future[list[Done]]] = []
         for slot in slots:
             if len(started) >= at_once:

@@ -2,17 +2,37 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from flareless.errors import FlarelessError
+from flareless.errors import BadInput, FlarelessError
 from flareless.features import convolution
+from flareless.features.canvas import magnitudes
 from flareless.features.maps import pixels_of
 
 MAX_FILTER_SIZE = 128
+MAX_PIXEL = 1e15
+
+# Each pass streams all the filters' spectra from memory, which takes as long as a small region's arithmetic.
+_BATCH, _BATCH_TILES = 16, 60
+
+
+@dataclass(frozen=True)
+class _Tiled:
+    """The part of an image that its tiles read, which zeros extend to `height`, and the area of each pooling cell."""
+
+    pixels: NDArray[np.float32]
+    height: int
+    tiles: NDArray[np.int64]
+    areas: NDArray[np.int64]
+    features: NDArray[np.float32]
 
 
 class FilterBank:
@@ -46,6 +66,7 @@ class FilterBank:
             raise FlarelessError(f"pool is {pool}; give a whole number of cells, 1 or more")
         self.filters.flags.writeable = False
         self.bias, self.pool = float(bias), int(pool)
+        self.width = 2 * len(self.filters) * self.pool**2
         self._tiling = convolution.Tiling.choose(shape[1], shape[2])
         convolution.compile_kernels(self._tiling)
         self._spectra = convolution.filter_spectra(self._tiling, self.filters)
@@ -59,20 +80,66 @@ class FilterBank:
 
         `image` is an array (c, h, w) or (h, w), a sunpy map, or one map per channel. NaN counts as zero.
         """
-        pixels = self._checked(image)
-        row_edges, column_edges = (
-            np.arange(self.pool + 1) * (length - self._tiling.size + 1) // self.pool for length in pixels.shape[1:]
-        )
-        tiles = self._tiles(pixels.any(axis=0), row_edges, column_edges)
+        return self.features_of_each([image])[0]
+
+    def features_of_each(self, images: Iterable[Any]) -> NDArray[np.float32]:
+        """A row of `features` for each image, the same bit for bit. Small images are quicker taken together."""
+        with self.deferred() as features:
+            rows = list(map(features, images))
+        return np.array(rows, np.float32).reshape(-1, self.width)
+
+    @contextlib.contextmanager
+    def deferred(self) -> Iterator[Callable[[Any], NDArray[np.float32]]]:
+        """`features` for any thread, except that the arrays it returns may stay NaN until the block ends."""
+        waiting, lock = list[_Tiled](), threading.Lock()
+
+        def features(image: Any) -> NDArray[np.float32]:
+            tiled, due = self._tiled(image), []
+            with lock:
+                waiting.append(tiled)
+                if len(waiting) == _BATCH or sum(len(one.tiles) for one in waiting) >= _BATCH_TILES:
+                    due, waiting[:] = waiting[:], []
+            self._fill(due)
+            return tiled.features
+
+        yield features
+        self._fill(waiting)
+
+    def _fill(self, batch: Sequence[_Tiled]) -> None:
+        """One pass of the filters over all the tiles, with the images set one below another."""
+        if not batch:
+            return
+        tops, cells = np.cumsum([0, *(one.height for one in batch)]), self.pool**2
+        mosaic = np.zeros((self._tiling.channels, tops[-1], max(one.pixels.shape[2] for one in batch)), np.float32)
+        for top, one in zip(tops, batch, strict=False):
+            mosaic[:, top : top + one.pixels.shape[1], : one.pixels.shape[2]] = one.pixels
+        tiles = np.vstack([one.tiles + np.array([tops[at], 0, at * cells, 0, 0]) for at, one in enumerate(batch)])
         bias = convolution.bias_spectrum(self._tiling.width, self.bias)
-        sums = convolution.rectified_sums(self._tiling, self._spectra, bias, pixels, tiles, self.pool**2)
-        areas = np.outer(np.diff(row_edges), np.diff(column_edges)).ravel()
+        sums = convolution.rectified_sums(self._tiling, self._spectra, bias, mosaic, tiles, len(batch) * cells)
+        areas = np.concatenate([one.areas for one in batch])
         skipped = areas - np.bincount(tiles[:, 2], tiles[:, 3] * tiles[:, 4], len(areas))
         sums += np.outer(skipped, [max(-self.bias, 0), max(self.bias, 0)])[:, :, None]
         means = sums[:, :, : len(self.filters)] / areas[:, None, None]
-        return means.transpose(1, 2, 0).astype(np.float32).ravel()
+        for at, one in enumerate(batch):
+            one.features[:] = means[at * cells : (at + 1) * cells].transpose(1, 2, 0).ravel()
 
-    def _checked(self, image: Any) -> NDArray[np.float32]:
+    def _tiled(self, image: Any) -> _Tiled:
+        pixels, occupied = self._checked(image)
+        row_edges, column_edges = (
+            np.arange(self.pool + 1) * (length - self._tiling.size + 1) // self.pool for length in occupied.shape
+        )
+        tiles = self._tiles(occupied, row_edges, column_edges)
+        areas = np.outer(np.diff(row_edges), np.diff(column_edges)).ravel()
+        features = np.full(self.width, np.nan, np.float32)
+        if not len(tiles):
+            return _Tiled(pixels[:, :0, :0], 0, tiles, areas, features)
+        (top, left), (last_top, last_left) = tiles[:, :2].min(axis=0), tiles[:, :2].max(axis=0)
+        tiles[:, :2] -= top, left
+        bottom, right = last_top + self._tiling.height, last_left + self._tiling.width
+        return _Tiled(pixels[:, top:bottom, left:right].copy(), bottom - top, tiles, areas, features)
+
+    def _checked(self, image: Any) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+        """The pixels with zero for NaN, and where any channel is not zero."""
         pixels = np.require(pixels_of(image), np.float32, ["C", "W", "A"])
         pixels = pixels[None] if pixels.ndim == 2 else pixels
         channels, least = self._tiling.channels, self._tiling.size + self.pool - 1
@@ -80,11 +147,11 @@ class FilterBank:
             raise FlarelessError(f"the image has shape {pixels.shape}; these filters need ({channels}, height, width)")
         if min(pixels.shape[1:]) < least:
             raise FlarelessError(f"the image has shape {pixels.shape}; this bank needs at least {least} pixels a side")
-        if not np.isfinite(pixels).all():
-            if np.isinf(pixels).any():
-                raise FlarelessError("the image holds infinite values")
-            pixels = np.nan_to_num(pixels)
-        return pixels
+        if np.isnan(largest := (sizes := magnitudes(pixels)).max()):
+            return self._checked(np.where(np.isnan(pixels), np.float32(0), pixels))
+        if not largest < MAX_PIXEL:
+            raise BadInput("the pixels are infinite, or too large to be measurements")
+        return pixels, sizes > 0
 
     def _tiles(self, occupied: Any, row_edges: NDArray[Any], column_edges: NDArray[Any]) -> NDArray[np.int64]:
         """Cover the response wherever a filter touches a non-zero pixel. Elsewhere it is exactly zero."""

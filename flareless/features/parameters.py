@@ -18,6 +18,7 @@ from flareless.errors import BadInput
 from flareless.features import potential
 from flareless.features.canvas import Box, bounding_box, region_mask
 from flareless.features.maps import pixels_of
+from flareless.features.masked import Masked, mean, total
 from flareless.parameter_names import COMPUTED
 
 Array = NDArray[Any]
@@ -121,48 +122,10 @@ def _gaussian_rows(centres: Array, length: int) -> Array:
     return np.lib.stride_tricks.sliding_window_view(line, length)[length + _R_RADIUS - centres]
 
 
-class _Masked:
-    """Reads images at the pixels of a mask. A derivative on the image's edge is NaN."""
-
-    def __init__(self, mask: Array) -> None:
-        self._at = np.flatnonzero(mask)
-        on_edge = mask.copy()
-        on_edge[1:-1, 1:-1] = False
-        self._edges = self._at.searchsorted(np.flatnonzero(on_edge))
-        self._beside = [self._at + step for step in (1, -1, mask.shape[1], -mask.shape[1])]
-
-    def values(self, image: Array) -> Array:
-        return image.take(self._at)
-
-    def slope(self, image: Array, axis: str) -> Array:
-        ahead, behind = self._beside[:2] if axis == "x" else self._beside[2:]
-        difference = (image.take(ahead, mode="clip") - image.take(behind, mode="clip")) * np.float32(0.5)
-        difference[self._edges] = np.nan
-        return difference
-
-    def mean_gradient(self, image: Array) -> float:
-        return _mean(np.sqrt(self.slope(image, "x") ** 2 + self.slope(image, "y") ** 2))
-
-
-def _finite(values: Array) -> Array:
-    missing = np.isnan(values)
-    return values[~missing] if missing.any() else values
-
-
-def _sum(values: Array) -> float:
-    return _finite(values).sum(dtype=float)
-
-
-def _mean(values: Array) -> float:
-    values = _finite(values)
-    return values.sum(dtype=float) / np.float64(len(values))
-
-
 def _around(mask: Array, margin: int) -> Box:
     rows, columns = bounding_box(mask) or (slice(0, 1), slice(0, 1))
-    return slice(max(rows.start - margin, 0), rows.stop + margin), slice(
-        max(columns.start - margin, 0), columns.stop + margin
-    )
+    rows, columns = (slice(max(span.start - margin, 0), span.stop + margin) for span in (rows, columns))
+    return rows, columns
 
 
 def _field_parameters(
@@ -170,27 +133,27 @@ def _field_parameters(
 ) -> dict[str, float]:
     box = _around(mask, _POTENTIAL_MARGIN)
     mask = np.ascontiguousarray(mask[box])
-    masked, values = _Masked(mask), dict[str, float]()
+    masked, values = Masked(mask), dict[str, float]()
     if br is not None:
         bz = np.ascontiguousarray(br[box])
-        values |= {"usflux": scale.area * _sum(np.abs(masked.values(bz))), "meangbz": masked.mean_gradient(bz)}
+        values |= {"usflux": scale.area * total(np.abs(masked.values(bz))), "meangbz": masked.mean_gradient(bz)}
     if bp is None or bt is None:
         return values
-    bx, by = np.ascontiguousarray(bp[box]), -bt[box]
+    bx, by = np.ascontiguousarray(bp[box]), np.negative(bt[box], order="C")
     horizontal = bx**2 + by**2
-    current = masked.slope(by, "x") - masked.slope(bx, "y")
+    current = masked.slopes(by)[0] - masked.slopes(bx)[1]
     values["meangbh"] = masked.mean_gradient(np.sqrt(horizontal))
-    values["meanjzd"] = _mean(current) * 1e-4 / (_MU0 * scale.metres) * 1000
-    values["totusjz"] = _sum(np.abs(current)) * 1e-4 * scale.metres / _MU0
+    values["meanjzd"] = mean(current) * 1e-4 / (_MU0 * scale.metres) * 1000
+    values["totusjz"] = total(np.abs(current)) * 1e-4 * scale.metres / _MU0
     if br is None:
         return values
     x, y, z = map(masked.values, (bx, by, bz))
     values["meangbt"] = masked.mean_gradient(np.sqrt(horizontal + bz**2))
-    inclined = ((strength := np.sqrt(x**2 + y**2)) > 100) & (z != 0)
-    values["meangam"] = math.degrees(_mean(np.arctan(strength / np.abs(z))[inclined]))
+    inclined = ((strength := np.sqrt(x**2 + y**2)) > 100) & (np.abs(z) > 0)
+    values["meangam"] = math.degrees(total(np.arctan(strength / np.abs(z)) * inclined) / np.count_nonzero(inclined))
     values |= _twist(current, z, scale)
-    scalar = potential.jsoc_scalar_potential(bz, mask)
-    values |= _departure(x, y, z, -masked.slope(scalar, "x"), -masked.slope(scalar, "y"), scale)
+    jsoc_x, jsoc_y = -masked.slopes(potential.jsoc_scalar_potential(bz, mask))
+    values |= _departure(x, y, z, jsoc_x, jsoc_y, scale)
     px, py = map(masked.values, potential.true_potential_field(bz))
     return values | {f"true_{name}": value for name, value in _departure(x, y, z, px, py, scale).items()}
 
@@ -198,13 +161,12 @@ def _field_parameters(
 def _twist(current: Array, z: Array, scale: PixelScale) -> dict[str, float]:
     helicity = current * z
     counted = np.abs(helicity) > 0
-    helicity = helicity[counted]
-    net = _sum(helicity) / scale.metres
-    net_currents = abs(_sum(current[z > 0])) + abs(_sum(current[z <= 0]))
+    net = total(helicity) / scale.metres
+    net_currents = abs(total(current * (z > 0))) + abs(total(current * (z <= 0)))
     return {
-        "meanalp": 1e6 * net / _sum(z[counted] ** 2),
-        "meanjzh": net / np.float64(len(helicity)),
-        "totusjh": _sum(np.abs(helicity)) / scale.metres,
+        "meanalp": 1e6 * net / total(z**2 * counted),
+        "meanjzh": net / np.float64(np.count_nonzero(counted)),
+        "totusjh": total(np.abs(helicity)) / scale.metres,
         "absnjzh": abs(net),
         # JSOC's extra 1/arcseconds² is kept, so that this is its SAVNCPP and not a current in amperes.
         "savncpp": net_currents * 1e-4 * scale.metres / (_MU0 * scale.arcseconds**2),
@@ -214,11 +176,11 @@ def _twist(current: Array, z: Array, scale: PixelScale) -> dict[str, float]:
 def _lorentz(x: Array, y: Array, z: Array, scale: PixelScale) -> dict[str, float]:
     squared = x**2 + y**2 + z**2
     whole = 0 * squared  # NaN wherever any component is.
-    xz, yz, excess, total = _sum(x * z + whole), _sum(y * z + whole), _sum(squared - 2 * z**2), _sum(squared)
+    xz, yz, excess, energy = total(x * z + whole), total(y * z + whole), total(squared - 2 * z**2), total(squared)
     force = scale.area / (4 * math.pi) / 1e20
     return {
-        **{"totfx": -force * xz, "totfy": -force * yz, "totfz": force * excess / 2, "totbsq": total},
-        **{"epsx": xz / total, "epsy": yz / total, "epsz": excess / total},
+        **{"totfx": -force * xz, "totfy": -force * yz, "totfz": force * excess / 2, "totbsq": energy},
+        **{"epsx": xz / energy, "epsy": yz / energy, "epsz": excess / energy},
     }
 
 
@@ -228,10 +190,10 @@ def _departure(x: Array, y: Array, z: Array, px: Array, py: Array, scale: PixelS
     excess = dx**2 + dy**2
     # |a × b| and a · b give small angles accurately, where the arccosine does not.
     sine, cosine = np.sqrt(excess * z**2 + (x * py - y * px) ** 2), x * px + y * py + z**2
-    shear = _finite(np.arctan2(sine, cosine)[(sine != 0) | (cosine != 0)])
+    shear = np.arctan2(sine, cosine)[sine + np.abs(cosine) > 0]
     return {
-        "meanpot": _mean(excess) / (8 * math.pi),
-        "totpot": _sum(excess) / (8 * math.pi) * scale.area,
-        "meanshr": math.degrees(_mean(shear)),
+        "meanpot": mean(excess) / (8 * math.pi),
+        "totpot": total(excess) / (8 * math.pi) * scale.area,
+        "meanshr": math.degrees(mean(shear)),
         "shrgt45": 100 * np.count_nonzero(shear > math.pi / 4) / np.float64(len(shear)),
     }

@@ -32,7 +32,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Iterable[Any]) -> NDArray[np.float32]:
         check_is_fitted(self)
-        return np.array([self.bank_.features(image) for image in X])
+        return self.bank_.features_of_each(X)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         return np.array([f"image_{index:04d}" for index in range(2 * len(self.filters) * self.pool**2)], object)

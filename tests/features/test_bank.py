@@ -136,3 +136,14 @@ def test_gabor_follows_its_equation():
     upright = gabor(5, period=4, angle=0, phase=0, sigma=2, gamma=0.5)
     assert upright[4, 3] == pytest.approx(np.exp(-(1 + 0.25 * 4) / 8) * np.sin(np.pi / 2))
     np.testing.assert_allclose(gabor(5, 4, np.pi / 2, 0, 2, 0.5), upright.T, atol=1e-12)
+
+
+@given(st.integers(0, 99), st.sampled_from([(1, 6), (9, 14)]), st.integers(1, 2), st.integers(0, 20))
+def test_images_taken_together_give_the_same_bits_as_each_alone(seed, shape, pool, count):
+    bank, random = FilterBank(random_filters(5, *shape), pool=pool), np.random.default_rng(seed)
+    images = [noise(seed + at, shape[0], *random.integers(16, 130, 2)) for at in range(count)]
+    for image in images:
+        image[:, : random.integers(70)] = image[:, :, random.integers(130) :] = 0
+    together = bank.features_of_each(iter(images))
+    assert together.shape == (count, 10 * pool**2) and not np.isnan(together).any()
+    assert together.tolist() == [bank.features(image).tolist() for image in images]
