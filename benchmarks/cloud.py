@@ -21,8 +21,8 @@ from flareless.fanout import plan as planning
 from flareless.fanout import task
 from flareless.fanout.cores import WORKER_ENVIRONMENT
 from flareless.fanout.extract import Prepared
-from flareless.fanout.recipe_file import read_recipe
-from flareless.store import feature_rows
+from flareless.fanout.recipe_file import read_recipes
+from flareless.store import feature_rows, schemas
 from flareless.store.store import Store
 from lambdas.warm import PROCESSORS
 
@@ -42,9 +42,9 @@ def record_costs(folder: str) -> None:
     from flareless.archive.fits import FitsImage
     from flareless.features.canvas import IN_REGION, bounding_box
 
-    families = read_recipe("paper", "bitmap").families
+    families = read_recipes("paper", "bitmap")[0].families
     hmi, computed, *aia = (Prepared(families[name]) for name in ("hmi", "computed", "aia171", "aia193", "aia1600"))
-    plan = planning.make_plan(real_store(Path(folder)), [hmi.recipe, computed.recipe], (0, 2**62))
+    plan = planning.make_plan(real_store(Path(folder)), [hmi.recipe, computed.recipe], schemas.ALL_TIME)
     costs = []
     for record in plan.records.to_pylist():
         if task.extract([record], [], [hmi])[0][2].values is None:
@@ -114,11 +114,11 @@ def calls(folder: Path) -> dict:
     """Over 2,000 calls of one record each, against the same records computed in turn in this process."""
     from flareless.jobs.demo import simulate
 
-    store, recipe = simulate(folder, regions=96, slots=21), read_recipe("paper", None).families["hmi"]
+    store, recipe = simulate(folder, regions=96, slots=21), read_recipes("paper")[0].families["hmi"]
     began = time.perf_counter()
     result = flareless.featurize(store=folder, features="hmi", records_per_task=1)
     seconds = time.perf_counter() - began
-    ready, planned = [Prepared(recipe)], planning.make_plan(store, [recipe], (0, 2**62)).records
+    ready, planned = [Prepared(recipe)], planning.make_plan(store, [recipe], schemas.ALL_TIME).records
     serial = np.array([task.extract([record], [], ready)[0][2].values for record in planned.to_pylist()])
     fanned = feature_rows.values(store, feature_rows.index(store)[recipe.hash], serial.shape[1])
     identical = bool(np.array_equal(serial, fanned))

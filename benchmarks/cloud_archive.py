@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from flareless.fanout import estimate
 from flareless.fanout import plan as planning
-from flareless.fanout.recipe_file import read_recipe
+from flareless.fanout.recipe_file import read_recipes
 from flareless.features.cutout import Cutout
 from flareless.store import columns, feature_rows, schemas
 from flareless.store.store import Store
@@ -78,9 +78,9 @@ def plan(store: Store) -> list[int]:
     """All that a driver does before its first call, for every family. Returns the tasks' sizes."""
     recipes = [
         dataclasses.replace(one, settings=one.settings | {"calibration": "none"} if one.wavelength else one.settings)
-        for one in read_recipe("paper", None).families.values()
+        for one in read_recipes("paper")[0].families.values()
     ]
-    planned = planning.make_plan(store, recipes, (0, 2**62))
+    planned = planning.make_plan(store, recipes, schemas.ALL_TIME)
     missing = planned.missing(feature_rows.index(store))
     assert planning.places(planned, missing) == ["s3://archive/"]
     load = estimate.load(recipes, missing, planned.frames, cloud=True)

@@ -21,7 +21,7 @@ import flareless
 from benchmarks.measure import DATA, best_times, command, header, row
 from benchmarks.peers import Torch
 from flareless.fanout import plan, task
-from flareless.fanout.recipe_file import read_recipe
+from flareless.fanout.recipe_file import read_recipes
 from flareless.store import feature_rows, schemas
 from flareless.store.store import Store
 from tests.real_files import SEGMENTS, level_1_header, load, save, simulated_disk
@@ -179,7 +179,7 @@ def main():
     if not (DATA / "sharp").is_dir():
         return print(f"\nWhole records are skipped: no data in {DATA}")
     warnings.simplefilter("ignore")
-    recipes, disk, random = read_recipe("paper").families, simulated_disk(), np.random.default_rng(0)
+    recipes, disk, random = read_recipes("paper")[0].families, simulated_disk(), np.random.default_rng(0)
     canvases = {
         name: random.random((one.filters.shape[1], 256, 256), np.float32)
         for name, one in recipes.items()

@@ -2,11 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 log = logging.getLogger("flareless")
+
+
+@contextlib.contextmanager
+def quiet() -> Iterator[None]:
+    """Only warnings, unless someone is watching at a terminal."""
+    level = log.level
+    if not sys.stderr.isatty():
+        log.setLevel(max(log.getEffectiveLevel(), logging.WARNING))
+    try:
+        yield
+    finally:
+        log.setLevel(level)
 
 
 def bar(description: str, total: int | None, unit: str) -> Any:

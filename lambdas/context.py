@@ -8,12 +8,14 @@ from importlib import metadata
 from pathlib import Path
 
 from flareless.fanout import image
-from flareless.fanout.recipe_file import read_recipe
+from flareless.fanout.recipe_file import read_recipes
 
 
 def banks(recipes: Sequence[str]) -> list[tuple[int, ...]]:
     """The channels and filter sizes that an image has kernels for: the shipped recipes' and these."""
-    families = [one for path in ("paper", "gabor", *recipes) for one in read_recipe(path, None).families.values()]
+    families = [
+        one for path in ("paper", "gabor", *recipes) for file in read_recipes(path) for one in file.families.values()
+    ]
     return sorted({one.filters.shape[1:3] for one in families if one.filters is not None})
 
 

@@ -21,6 +21,10 @@ _WRITE_ORDER = (
 )
 
 
+class NothingRead(FlarelessError):
+    """None of the files held anything of the kind."""
+
+
 class Batch:
     def __init__(self) -> None:
         self._parts: dict[str, list[pa.Table]] = defaultdict(list)
@@ -42,6 +46,9 @@ class Batch:
         if rows := self._rows.pop(table.name, None):
             self.add(table, pa.Table.from_pylist(rows, table.schema))
 
+    def has(self, table: Table) -> bool:
+        return bool(self._rows.get(table.name)) or any(map(len, self._parts[table.name]))
+
     def rows(self, table: Table) -> pa.Table:
         self._pack(table)
         parts = [part for part in self._parts[table.name] if len(part)]
@@ -55,11 +62,15 @@ class Batch:
         self._parts[table.name] = [whole]
         return whole
 
+    def keep(self, table: Table, rows: columns.Array) -> None:
+        self._parts[table.name] = [self.rows(table).filter(rows)]
+
     def merge(self, other: Batch) -> None:
         for table in _WRITE_ORDER:
             other._pack(table)
             self._parts[table.name] += other._parts[table.name]
         self.notes |= other.notes
+        self.passed_over.update(other.passed_over)
 
     @contextlib.contextmanager
     def reading(self, source: str) -> Iterator[list[str]]:
@@ -70,10 +81,10 @@ class Batch:
         except BadInput as error:
             self.reasons[source] = [str(error)]
 
-    def nothing_read(self, kind: str) -> FlarelessError:
+    def nothing_read(self, kind: str) -> NothingRead:
         faults = self.faults()
         hint = ["Name a column that is not recognised with --column NAME=HEADING."] * ("no header" in str(faults))
-        return FlarelessError("\n".join([f"no {kind} could be read", *faults[:EXAMPLES], *hint]))
+        return NothingRead("\n".join([f"no {kind} could be read", *faults[:EXAMPLES], *hint]))
 
     def faults(self) -> list[str]:
         return [f"{source}: {reason}" for source, found in self.reasons.items() for reason in found]

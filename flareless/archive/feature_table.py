@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import io
-import itertools
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -13,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from flareless.archive import feature_function, keywords, regions, sources
 from flareless.archive.batch import Batch
@@ -94,21 +91,14 @@ def _of_tables(store: Store, batch: Batch, given: Sequence[Any], options: Readin
     """A heading named for anything but a key picks that column, and leaves out those that are not named."""
     picked = {name: () for name in options.headings if name not in _KEYS}
     layout = Layout(_KEYS | picked, ("time", "harpnum"), others=not picked).naming(options.headings)
-    frames = [pa.table(one) for one in given if hasattr(one, "columns")]
-    files = sources.listed([one for one in given if not hasattr(one, "columns")], store.root)
     parts = []
-    for source in itertools.chain(map(_as_source, frames), *map(sources.unpacked, files)):
+    for source in (member for file in sources.listed(given, store.root) for member in sources.unpacked(file)):
         with batch.reading(source.name) as reasons:
             parts.append(_of_sheet(sheet := read_sheet(source, layout, options.day_first), batch))
             reasons += sheet.reasons()
     if not sum(map(len, parts)):
         raise batch.nothing_read("features")
     return pa.concat_tables(parts, promote_options="default")
-
-
-def _as_source(table: pa.Table) -> sources.Source:
-    pq.write_table(table, content := io.BytesIO())
-    return sources.Source("the table", content.tell(), 0, content.getvalue())
 
 
 def _of_sheet(sheet: Sheet, batch: Batch) -> pa.Table:

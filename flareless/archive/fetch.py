@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -20,6 +19,7 @@ from flareless.archive.jsoc import Jsoc
 from flareless.archive.service import NotFound, Patience, Service, Unavailable
 from flareless.archive.sheet import sheet_of
 from flareless.archive.spans import Span
+from flareless.arguments import checked_choice, typed, whole_numbers
 from flareless.errors import EXAMPLES, BadInput, FlarelessError, UsageError
 from flareless.store import columns, objects, schemas
 from flareless.store.store import Location, Store
@@ -29,7 +29,7 @@ MAX_REGIONS = 200
 _FIRST_DAY = times.parse("2010-01-01 00:00")
 _MAP = "region map"
 
-Numbers = int | str | Sequence[int | str]
+Numbers = int | str | Sequence[int | str] | None
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,7 @@ class Fetched:
     dry_run: bool
 
 
+@typed
 def fetch(
     *,
     store: Location = None,
@@ -78,13 +79,12 @@ def fetch(
     are the near-real-time ones and go into the store at <store>/nrt. `refresh` asks again for days already held.
     `email`, or FLARELESS_JSOC_EMAIL, is an address registered with JSOC, needed only for images that are offline.
     """
-    selection, noaa = (
-        Selection(_period(start, end), times.cadence(every), _numbers("--harp", harp)),
-        _numbers("--region", region),
-    )
-    if aia_source not in frames.BYTES_PER_FRAME:
-        raise UsageError(f"--aia-source is {aia_source!r}; give {', '.join(frames.BYTES_PER_FRAME)}")
-    if not keywords and (images or aia or not flares):
+    selection = Selection(_period(start, end), times.cadence(every), whole_numbers("--harp", harp, MAX_REGIONS))
+    noaa = whole_numbers("--region", region, MAX_REGIONS)
+    aia_source = checked_choice("--aia-source", aia_source, frames.BYTES_PER_FRAME)
+    if not (keywords or flares):
+        raise UsageError("--no-keywords with --no-flares leaves nothing to fetch")
+    if not keywords and (images or aia):
         raise UsageError("--no-keywords goes with flares alone: images need their records' keywords")
     if nrt and noaa:
         raise UsageError("JSOC's region map holds definitive HARPs only; with --nrt select by --harp")
@@ -122,13 +122,8 @@ class _Job:
     """All that is asked of JSOC."""
 
     def __init__(self, client: Jsoc, store: Store, selection: Selection, sharp: series.Series, refresh: bool) -> None:
-        self._client, self._store, self._selection, self._sharp, self._refresh = (
-            client,
-            store,
-            selection,
-            sharp,
-            refresh,
-        )
+        self._client, self._store, self._selection = client, store, selection
+        self._sharp, self._refresh = sharp, refresh
         self._map: Batch | None = None
         self._series: list[series.SeriesFetch] = []
         self.tally = Tally()
@@ -222,14 +217,6 @@ def _period(start: times.When, end: times.When) -> Span:
     if first >= times.now() or last <= _FIRST_DAY:
         raise UsageError(f"--start {start} to --end {end} holds no time between 2010 and now")
     return max(first, _FIRST_DAY), min(last, times.now())
-
-
-def _numbers(option: str, given: Numbers) -> tuple[int, ...]:
-    """Only whole numbers reach a query."""
-    words = re.findall(r"[^,\s]+", str(given) if isinstance(given, int | str) else ",".join(map(str, given)))
-    if not all(re.fullmatch(r"0*[1-9][0-9]{0,4}", word) for word in words) or len(words) > MAX_REGIONS:
-        raise UsageError(f"{option} takes up to {MAX_REGIONS} whole numbers, such as 377 or 11158,11166")
-    return tuple(sorted(set(map(int, words))))
 
 
 def _open(root: str, dry_run: bool) -> Store:

@@ -16,11 +16,13 @@ from flareless.archive.batch import Batch
 from flareless.archive.flares import OPERATIONAL, SCALES, SCIENCE, class_flux
 from flareless.archive.sheet import NO_TIME, Layout, Sheet, sheet_of
 from flareless.archive.sources import Source
+from flareless.errors import UsageError
 from flareless.store import columns, schemas
 from flareless.store.columns import Array
 from flareless.store.schemas import DAY, HOUR
 
 _GOES_16_FROM = times.parse("2019-12-09 00:00")
+_LONGEST_CALM = 180 * DAY
 _REGION_10000_FROM = times.parse("2002-06-14 00:00")
 
 
@@ -75,6 +77,10 @@ class ListFacts:
     scale: str | None = None
     whole_sun: bool = False
 
+    def __post_init__(self) -> None:
+        if self.end is not None and self.end > times.now() + DAY:
+            raise UsageError(f"--end {times.spell(self.end)[:10]} is in the future, of which no list can know")
+
 
 def read_flares(source: Source, batch: Batch, layout: Layout, day_first: bool | None, facts: ListFacts) -> list[str]:
     content = source.read()
@@ -85,6 +91,7 @@ def read_flares(source: Source, batch: Batch, layout: Layout, day_first: bool | 
     else:
         grid = formats.read_grid(content, layout)
     flares = add_flares(sheet := sheet_of(grid, day_first), batch, source.file_name, facts.scale)
+    _check_span(flares, facts, source.file_name, batch)
     numbers = pc.unique(flares["noaa_ar"].drop_null()).to_pylist()
     reach = {
         "noaa_ar": numbers[0] if len(numbers) == 1 and not (facts.whole_sun or report) else None,
@@ -99,9 +106,19 @@ def read_flares(source: Source, batch: Batch, layout: Layout, day_first: bool | 
     return sheet.reasons()
 
 
+def _check_span(flares: pa.Table, facts: ListFacts, name: str, batch: Batch) -> None:
+    """Every covered hour without a flare is a negative label, so a slip in --start or --end is costly."""
+    peaks = columns.array(flares, "peak")
+    if len(peaks) and max(peaks.min() - (facts.start or peaks.min()), (facts.end or 0) - peaks.max()) > _LONGEST_CALM:
+        batch.notes.add(
+            f"{name} has flares from {times.spell(peaks.min())[:10]} to {times.spell(peaks.max())[:10]} only, and the "
+            "rest of --start to --end will count as quiet. If that is wrong, ingest it again with the right span."
+        )
+
+
 def _spans(flares: pa.Table, stated: set[tuple[int, int]] | None, facts: ListFacts) -> set[tuple[int, int]]:
     if facts.start is not None and facts.end is not None:
-        return {(facts.start, facts.end)}
+        return {(facts.start, min(facts.end, times.now()))}
     days = columns.array(flares, "peak") // DAY * DAY
     if stated is None and len(days):
         last = int(days.max()) + DAY

@@ -8,7 +8,8 @@ from collections import defaultdict
 import numpy as np
 import pyarrow as pa
 
-from flareless.errors import BadInput, UsageError
+from flareless.arguments import checked_choice
+from flareless.errors import BadInput
 from flareless.store import columns
 from flareless.store.columns import Array
 from flareless.store.schemas import MINUTE, NEVER
@@ -39,9 +40,7 @@ def class_counts(flux: Array) -> dict[str, int]:
 
 
 def checked_scale(scale: str | None) -> str | None:
-    if scale not in (None, *SCALES):
-        raise UsageError(f"the flux scale is {scale!r}; give {' or '.join(SCALES)}")
-    return scale
+    return scale and checked_choice("the flux scale", scale, SCALES)
 
 
 def distinct(listed: pa.Table) -> pa.Table:
@@ -91,14 +90,10 @@ def _twins(flares: pa.Table, foreign: Array) -> tuple[Array, Array]:
     return twin >= 0, pa.array(numbers, mask=numbers == 0)
 
 
-def _with(flares: pa.Table, **changed: object) -> pa.Table:
-    return columns.build(flares.schema, {name: flares[name] for name in flares.column_names} | changed)
-
-
 def once(flares: pa.Table) -> pa.Table:
     """Distinct flares, each on the scale it was listed on. One listed on both keeps the science row."""
     repeats, numbers = _twins(flares, columns.array(flares, "scale") != SCIENCE)
-    return _with(flares, noaa_ar=numbers).filter(~repeats)
+    return columns.changed(flares, noaa_ar=numbers).filter(~repeats)
 
 
 def on_scale(flares: pa.Table, scale: str) -> pa.Table:
@@ -107,4 +102,6 @@ def on_scale(flares: pa.Table, scale: str) -> pa.Table:
     factor = _OPERATIONAL_FACTOR if scale == OPERATIONAL else 1 / _OPERATIONAL_FACTOR
     flux = np.where(foreign, np.round(flux * factor, 13), flux)  # Rounded, so that C7.0 becomes exactly M1.0.
     repeats, numbers = _twins(flares, foreign)
-    return _with(flares, flux=flux, noaa_ar=numbers, scale=[scale] * len(flux)).filter(~repeats & (flux >= C1))
+    return columns.changed(flares, flux=flux, noaa_ar=numbers, scale=[scale] * len(flux)).filter(
+        ~repeats & (flux >= C1)
+    )

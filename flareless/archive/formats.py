@@ -22,6 +22,7 @@ from flareless.archive.layout import Layout
 from flareless.errors import BadInput
 from flareless.store.columns import Array
 
+MAX_LINES = 20_000_000
 MAX_TITLE_LINES = 1000  # An ECSV file describes each column on a line of its own.
 
 _SEPARATORS = (",", ";", "\t", "|", " ")
@@ -52,6 +53,8 @@ def read_grid(content: bytes, layout: Layout) -> Grid:
             raise BadInput("this is Excel's old format; save it as .xlsx or CSV")
         if _JSON.match(content):
             return grid_of(json_columns(parse_json(content)) or layout.empty(), layout)
+        if len(content) > MAX_LINES and max(map(content.count, b"\n\r")) > MAX_LINES:
+            raise BadInput(f"the file has more than {MAX_LINES:,} lines; split it")
         return read_clean(content, layout) or _read_text(content.decode("utf-8-sig", "replace"), layout)
     except (pa.ArrowException, csv.Error, OSError, UnicodeError) as error:
         raise BadInput(f"the table cannot be read: {error}") from error
@@ -170,7 +173,9 @@ def _find_header(lines: Sequence[str], layout: Layout) -> tuple[int, str, list[s
         if convincing and all(name in placed for name in layout.required):
             return number, separator, headers[separator]
         nearest = max(nearest, placed, key=len)
-    raise BadInput(f"{layout.lacking(nearest)}. Text must be UTF-8")
+    raise BadInput(
+        f"{layout.lacking(nearest)}. Text must be UTF-8, with the header in its first {MAX_TITLE_LINES:,} lines"
+    )
 
 
 def _aligned(line: str, width: int) -> str:

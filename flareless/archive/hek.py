@@ -9,6 +9,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
 from flareless import progress
 from flareless.archive import flare_lists, formats, spans, times
 from flareless.archive.batch import Batch
@@ -17,7 +20,7 @@ from flareless.archive.service import Service, Unavailable
 from flareless.archive.sheet import sheet_of
 from flareless.archive.spans import Span
 from flareless.errors import BadInput
-from flareless.store import schemas
+from flareless.store import columns, schemas
 from flareless.store.store import Store
 
 SERIES = "HEK"
@@ -42,11 +45,23 @@ def fetch_flares(hek: Service, store: Store, missing: Sequence[Span], tally: Tal
                 source = SERIES if block[1] <= asked - SETTLED_AFTER else f"{SERIES} as of {times.spell(asked)[:13]}h"
                 name = f"{SERIES} {times.spell(block[0])[:10]}"
                 tally.counts["flares"] += add_events(search(hek, block), batch, source, name)
+                if source != SERIES:
+                    _keep_news(batch, store.table(schemas.FLARES))
                 row = {"start": block[0], "end": block[1], "with_regions": True, "source": SERIES}
                 batch.add_row(schemas.COVERAGE, row)
                 Selection(block).claim(batch, SERIES, [(block[0], min(block[1], asked - SETTLED_AFTER))])
                 tally.save(batch, store)
             bar.update(spans.day_count([block]))
+
+
+def _keep_news(batch: Batch, held: pa.Table) -> None:
+    """An hourly fetch sees each flare 168 times. A new one is kept with its neighbours, to show that it is not they."""
+    given, names = batch.rows(schemas.FLARES), ["peak", "flux", "noaa_ar", "start", "end"]
+    peak = columns.array(given, "peak")
+    held = held.filter(columns.array(held, "peak") >= peak.min(initial=schemas.NEVER))
+    known = {tuple(row.values()) for row in held.select(names).to_pylist()}
+    new = [tuple(row.values()) not in known for row in given.select(names).to_pylist()]
+    batch.keep(schemas.FLARES, (np.abs(peak[:, None] - peak[new]) < 2 * schemas.MINUTE).any(axis=1))
 
 
 def search(hek: Service, span: Span) -> list[dict[str, Any]]:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from flareless import progress
 from flareless.archive import (
     calibration,
+    corrections,
     feature_table,
     flare_lists,
     flares,
@@ -23,14 +25,14 @@ from flareless.archive import (
     sources,
     times,
 )
-from flareless.archive.batch import Batch
+from flareless.archive.batch import Batch, NothingRead
 from flareless.archive.feature_table import Reading
 from flareless.archive.sheet import Layout, read_sheet
 from flareless.archive.sources import Source
-from flareless.arguments import checked_choice
-from flareless.errors import EXAMPLES, UsageError
+from flareless.arguments import checked_choice, typed
+from flareless.errors import EXAMPLES, FlarelessError, UsageError
 from flareless.store import columns, objects, schemas
-from flareless.store.store import Location, Store
+from flareless.store.store import MARKER, Location, Store
 
 _LAYOUTS = {
     "images": keyword_rows.LAYOUT,
@@ -59,6 +61,7 @@ class Ingested:
     columns: list[str] = field(default_factory=list)
 
 
+@typed
 def ingest(
     kind: str,
     paths: Any,
@@ -74,14 +77,14 @@ def ingest(
     name: str | None = None,
     max_age: times.Duration | None = None,
 ) -> Ingested:
-    """Read files, folders, archives or bucket prefixes of one kind. Reading a file twice adds nothing.
+    """Read files, folders, archives, bucket prefixes or data frames of one kind. Reading a file twice adds nothing.
 
     `day_first` settles dates such as 03/04/2012. `copy` keeps images in the store, not where they lie.
     For flare lists, `start`, `end` and `whole_sun` say what the list covers, and `scale` its flux scale.
     `column` gives headings that are not recognised, as {"peak": "Tmax"} or ["peak=Tmax"].
 
-    The kind `features` makes the family `name`, whose rows each serve for `max_age`. It also takes a data frame, or
-    a function from one HARP's keywords, as a data frame, to its values.
+    The kind `features` makes the family `name`, whose rows each serve for `max_age`. It also takes a function
+    from one HARP's keywords, as a data frame, to its values.
     """
     kind = checked_choice("the kind", kind, KINDS)
     times.period(start, end)
@@ -92,21 +95,47 @@ def ingest(
         raise UsageError("--start, --end, --scale and --whole-sun describe flare lists only")
     if kind != "features" and (name, max_age) != (None, None):
         raise UsageError("--name and --max-age describe features only")
-    single = isinstance(paths, str | os.PathLike) or callable(paths) or hasattr(paths, "columns")
-    if not (given := [paths] if single else list(paths or [])):
-        raise UsageError("give at least one file or folder")
+    given = sources.one_or_many(paths)
     if kind == "features":
         age = schemas.SLOT if max_age is None else times.duration("--max-age", max_age)
         return _features(Store.open(store, write=True), given, Reading(name, age, _headings(column), day_first))
     layout = _LAYOUTS[kind].naming(_headings(column))
     files = sources.listed(given, outside=Store.locate(store))
-    opened, batch = Store.open(store, create=True), Batch()
-    if kind == "images":
-        registration.register(opened, batch, files, copy, {objects.locate(str(path)) for path in given}, layout)
-    else:
-        _read_tables(kind, files, batch, layout, day_first, facts)
-    _save(batch, opened)
-    return _summary(kind, batch)
+    with _destination(store, _from_the_demo(files)) as opened:
+        batch, withdrawn = Batch(), Batch()
+        if kind == "images":
+            named = {objects.locate(path) for path in given if not hasattr(path, "columns")}
+            registration.register(opened, batch, files, copy, named, layout)
+        else:
+            withdrawn = corrections.withdrawals(opened, _read_tables(kind, files, batch, layout, day_first, facts))
+        summary = _summary(kind, batch, withdrawn)
+        withdrawn.merge(batch)
+        withdrawn.reasons = batch.reasons
+        _save(withdrawn, opened)
+    return summary
+
+
+def _from_the_demo(files: Sequence[Source]) -> bool:
+    """Its files lie beside a note of which Sun they show, wherever they have been copied to."""
+    roots = {file.name.rpartition("/simulated/")[0] for file in files} - {""}
+    return any(Store(root).keys(schemas.SIMULATED_SUN) for root in roots)
+
+
+@contextlib.contextmanager
+def _destination(store: Location, of_simulated_sun: bool) -> Iterator[Store]:
+    """A store that is made for this call goes again if nothing can be read."""
+    is_new = not Store(Store.locate(store)).keys(MARKER)
+    opened = Store.open(store, create=True, simulated=of_simulated_sun)
+    if of_simulated_sun and not opened.simulated:
+        raise FlarelessError(f"these files are of a simulated Sun, and {opened.root} is a store of the real one")
+    if opened.simulated and not of_simulated_sun:
+        progress.log.warning("%s holds a simulated Sun, so all that comes of these files is marked so.", opened.root)
+    try:
+        yield opened
+    except NothingRead:
+        if is_new:
+            opened.unmake()
+        raise
 
 
 def _read_tables(
@@ -116,14 +145,23 @@ def _read_tables(
     layout: Layout,
     day_first: bool | None,
     facts: flare_lists.ListFacts,
-) -> None:
+) -> list[Batch]:
+    """Returns each flare list's or region map's own rows."""
+    correctable = []
+
     def read(source: Source) -> list[str]:
-        if kind == "flares":
-            return flare_lists.read_flares(source, batch, layout, day_first, facts)
-        sheet = read_sheet(source, layout, day_first)
         if kind == "keywords":
+            sheet = read_sheet(source, layout, day_first)
             return keywords.add_keywords(sheet, batch, keywords.harp_in_name(source.file_name))
-        return (regions.add_map if kind == "regions" else calibration.add_calibration)(sheet, batch)
+        if kind == "calibration":
+            return calibration.add_calibration(read_sheet(source, layout, day_first), batch)
+        if kind == "flares":
+            reasons = flare_lists.read_flares(source, own := Batch(), layout, day_first, facts)
+        else:
+            reasons = regions.add_map(read_sheet(source, layout, day_first), own := Batch())
+        correctable.append(corrections.signed(own, source))
+        batch.merge(correctable[-1])
+        return reasons
 
     with progress.bar(f"ingest {kind}", None, "files") as bar:
         for group in joined.groups(member for file in files for member in sources.unpacked(file)):
@@ -132,6 +170,7 @@ def _read_tables(
                     with batch.reading(source.name) as reasons:
                         reasons += read(source)
             bar.update(len(group))
+    return correctable
 
 
 def _features(store: Store, given: Sequence[Any], options: Reading) -> Ingested:
@@ -158,7 +197,7 @@ def _headings(column: Mapping[str, str] | Sequence[str]) -> dict[str, str]:
     return {name.strip().lower(): heading for name, heading in pairs}
 
 
-def _summary(kind: str, batch: Batch) -> Ingested:
+def _summary(kind: str, batch: Batch, withdrawn: Batch) -> Ingested:
     reasons = batch.faults()
     records = batch.rows(schemas.RECORDS).select(["time", "harpnum", "quality", "obs_vr"])
     if not np.diff(np.sort(columns.record_keys(records))).all():
@@ -179,6 +218,8 @@ def _summary(kind: str, batch: Batch) -> Ingested:
         "repeated_flares": len(batch.rows(schemas.FLARES)) - len(listed),
         "harps_with_regions": len(pairs.filter(pairs["noaa_ar"].is_valid())["harpnum"].unique()),
         "calibration_epochs": len(batch.rows(schemas.CALIBRATION)),
+        "flares_withdrawn": _not_given_again(schemas.FLARES, withdrawn, batch),
+        "region_pairs_withdrawn": _not_given_again(schemas.REGIONS, withdrawn, batch),
     }
     counts = {name: count for name, count in counts.items() if count}
     got_nothing = not (len(records) or len(batch.rows(schemas.SEGMENT_FILES)) or counts.keys() - {"other_files"})
@@ -187,3 +228,8 @@ def _summary(kind: str, batch: Batch) -> Ingested:
     rejected = columns.tally(rejections)
     files = len(batch.reasons) + batch.passed_over["unchanged_files"]
     return Ingested(kind, files, counts, rejected, len(reasons), reasons[:EXAMPLES])
+
+
+def _not_given_again(table: schemas.Table, withdrawn: Batch, batch: Batch) -> int:
+    rows = pa.concat_tables([withdrawn.rows(table), batch.rows(table)])
+    return int(columns.array(columns.latest(rows, table.key), "withdrawn", False).sum())

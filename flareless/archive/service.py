@@ -58,10 +58,9 @@ class Patience:
     pause: float = 2
 
     def __post_init__(self) -> None:
-        if not (0 < self.timeout <= 3600 and 0 <= self.retries <= 100 and 0 <= self.pause <= LONGEST_PAUSE):
-            raise UsageError(
-                f"give --timeout up to 3600 s, --retries from 0 to 100 and --pause up to {LONGEST_PAUSE} s"
-            )
+        for name, least, most in (("timeout", 0.001, 3600), ("retries", 0, 100), ("pause", 0, LONGEST_PAUSE)):
+            if not least <= getattr(self, name) <= most:
+                raise UsageError(f"--{name} is {getattr(self, name)}; give from {least} to {most}")
 
     def wait(self, tries: int) -> None:
         time.sleep(min(self.pause * 2 ** min(tries, 30), LONGEST_PAUSE))

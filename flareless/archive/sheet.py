@@ -133,12 +133,13 @@ class Sheet:
             return instants
         if "date" in self and name != "date":
             self.cells[name] = pa.array(map(_dated, self._days(), self.cells[name].to_pylist()), pa.string())
-        day_first = self.day_first
-        if day_first is None:
-            try:
-                day_first = times.puts_day_first(text.strip() for text in self.cells[name].unique().to_pylist())
-            except times.AmbiguousDates as error:
-                raise BadInput(f"{self.headings[name]}: {error}; give --day-first or --month-first") from None
+        try:
+            day_first = times.puts_day_first(
+                (text.strip() for text in self.cells[name].unique().to_pylist()), self.day_first
+            )
+        except times.AmbiguousDates as error:
+            advice = "give --day-first or --month-first" if self.day_first is None else "give the other order, or none"
+            raise BadInput(f"{self.headings[name]}: {error}; {advice}") from None
         return self.convert(name, lambda text: _time(text, tai, day_first), NO_TIME, np.int64)
 
     def _days(self) -> list[str]:

@@ -10,13 +10,15 @@ import tarfile
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO, Any
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 from isal import igzip, isal_zlib
 
-from flareless.errors import BadInput, FlarelessError
+from flareless.errors import BadInput, FlarelessError, UsageError
 from flareless.store import objects
 
 MAX_UNPACKED_BYTES = 2 << 30
@@ -58,10 +60,33 @@ class Source:
             raise BadInput(f"the file cannot be read: {error.strerror}") from error
 
 
+def one_or_many(given: Any) -> list[Any]:
+    single = isinstance(given, str | os.PathLike) or hasattr(given, "columns") or not isinstance(given, Iterable)
+    if not (paths := [given] if single else list(given)):
+        raise UsageError("give at least one file or folder")
+    return paths
+
+
+def _of_frame(frame: Any) -> Source:
+    """A data frame, as the Parquet file that it would be."""
+    try:
+        pq.write_table(pa.table(frame), buffer := io.BytesIO())
+    except (pa.ArrowException, TypeError, ValueError) as error:
+        raise FlarelessError(f"the data frame cannot be read: {error}") from error
+    stamp = objects.stamp_of(content := buffer.getvalue())
+    return Source(f"/table-{stamp:016x}", len(content), stamp, content)
+
+
 def listed(paths: Sequence[Any], outside: str) -> list[Source]:
-    """Every file under the paths, but for hidden ones and the store's own at `outside`."""
+    """Every data frame, and every file under the paths, but for hidden ones and the store's own at `outside`."""
     found = {}
     for path in paths:
+        if hasattr(path, "columns"):
+            source = _of_frame(path)
+            found[source.name] = source
+            continue
+        if not isinstance(path, str | os.PathLike):
+            raise UsageError(f"give paths or data frames, not a {type(path).__name__}")
         root = objects.locate(path)
         entries = objects.entries(root)
         if not entries:
@@ -69,8 +94,17 @@ def listed(paths: Sequence[Any], outside: str) -> list[Source]:
         own = f"{outside}/" if not root.startswith(f"{outside}/") else "\0"
         for entry in entries:
             if not _hidden(entry.uri[len(root) :]) and not entry.uri.startswith(own):
-                found[entry.uri] = Source(entry.uri, entry.size, entry.stamp)
+                found[entry.uri] = _source(entry.uri, entry.size, entry.stamp)
+        if not any(name.startswith(root) for name in found):
+            raise FlarelessError(f"{path} holds only hidden files, or the store's own")
     return list(found.values())
+
+
+def _source(name: str, size: int, stamp: int, content: bytes | None = None) -> Source:
+    """The store keeps names as UTF-8. A file that has another kind can be found by no worker."""
+    if (text := name.encode(errors="surrogateescape").decode(errors="backslashreplace")) == name or content is not None:
+        return Source(text, size, stamp, content)
+    return Source(text, size, stamp, problem="its name is not UTF-8; rename it")
 
 
 def _hidden(relative: str) -> bool:
@@ -79,7 +113,7 @@ def _hidden(relative: str) -> bool:
 
 def unpacked(source: Source, depth: int = 0) -> Iterator[Source]:
     """The file itself, or what is packed in it. Members stay in memory: their names never become paths."""
-    if not source.name.lower().endswith((*_TAR, ".zip", ".gz", *_EXCEL)):
+    if source.problem or not source.name.lower().endswith((*_TAR, ".zip", ".gz", *_EXCEL)):
         yield source
         return
     try:
@@ -92,7 +126,7 @@ def unpacked(source: Source, depth: int = 0) -> Iterator[Source]:
         with open(source.name, "rb") if on_disk else io.BytesIO(source.read()) as stream:
             for name, member in _members(source.name, stream):
                 content = _read_limited(member)
-                yield from unpacked(Source(name, len(content), source.stamp, content), depth + 1)
+                yield from unpacked(_source(name, len(content), source.stamp, content), depth + 1)
     except _UNREADABLE as error:
         yield Source(source.name, source.size, source.stamp, problem=f"the file cannot be unpacked: {error}")
 

@@ -7,7 +7,7 @@ import re
 import time
 import warnings
 from collections.abc import Iterable
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from dateutil import parser
 from flareless.errors import BadInput, UsageError
 from flareless.store.schemas import MINUTE, NEVER, SLOT_MINUTES
 
-When = str | date | np.datetime64 | None
+When = Any  # Text, or whatever prints as a time: a datetime, a date, or NumPy's, pandas' or astropy's.
 Duration = str | timedelta
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -102,7 +102,7 @@ class AmbiguousDates(Exception):
     """Nothing in the dates tells the day from the month."""
 
 
-def puts_day_first(texts: Iterable[str]) -> bool:
+def puts_day_first(texts: Iterable[str], stated: bool | None = None) -> bool:
     """Whether dates such as 03/04/2012 start with the day, judged by those that can be read only one way."""
     orders, doubtful = {}, None
     for text in texts:
@@ -112,6 +112,10 @@ def puts_day_first(texts: Iterable[str]) -> bool:
                 orders[first > 12] = text
             elif first != second:
                 doubtful = text
+    if stated is not None:
+        if doubtful and list(orders) == [not stated]:
+            raise AmbiguousDates(f"{orders[not stated]!r} has its {'month' if stated else 'day'} first")
+        return stated
     if doubtful and len(orders) != 1:
         raise AmbiguousDates(f"in {doubtful!r} either number could be the day")
     return True in orders

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import typer
 
 import flareless
-from flareless.cli import text
+from flareless import rendering, startup
 from flareless.errors import FlarelessError, Stopped, UsageError
 
 ERROR, USAGE, STOPPED = 1, 2, 3
@@ -20,17 +20,28 @@ ERROR, USAGE, STOPPED = 1, 2, 3
 
 def call(context: typer.Context, describe: Callable[[Any], Iterable[str]]) -> None:
     """Call the package's function of the command's name with the options that were given."""
-    arguments = {name: value for name, value in context.params.items() if value not in (None, (), [])}
-    as_json = arguments.pop("json")
-    with reported(as_json):
-        result = getattr(flareless, str(context.command.name))(**arguments)
-    if as_json:
-        print(json.dumps(dataclasses.asdict(result), allow_nan=False))
-    else:
-        warning = [text.SIMULATED] * getattr(result, "simulated", False)
-        print(text.printable("\n".join([*describe(result), *warning])))
-    if getattr(result, "remaining", 0) and not arguments.get("dry_run"):
+    with reported(context.params["json"]):
+        result = result_of(context)
+        if context.params["json"]:
+            show(json.dumps(dataclasses.asdict(result), allow_nan=False))
+        else:
+            warning = [rendering.SIMULATED] * getattr(result, "simulated", False)
+            show(rendering.printable("\n".join([*describe(result), *warning])))
+    if getattr(result, "remaining", 0) and not context.params.get("dry_run"):
         raise typer.Exit(STOPPED)
+
+
+def result_of(context: typer.Context, **changed: Any) -> Any:
+    given = {name: value for name, value in (context.params | changed).items() if value not in (None, (), [])}
+    del given["json"]
+    startup.spare_arrow_the_import_of_pandas()
+    return getattr(flareless, str(context.command.name))(**given)
+
+
+def show(text: str, end: str = "\n") -> None:
+    """Print all of it or raise an error, which an unbuffered stdout would not."""
+    with open(1, "w", encoding="utf-8", errors="replace", closefd=False) as stdout:
+        stdout.write(text + end)
 
 
 @contextlib.contextmanager
@@ -39,17 +50,20 @@ def reported(as_json: bool) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        _fail("stopped; what had finished is kept, and the same command goes on from there", STOPPED, as_json)
+        _fail("stopped; the store is sound, and the same command does whatever remains", STOPPED, as_json)
     except Stopped as error:
         _fail(str(error), STOPPED, as_json)
     except MemoryError:
-        _fail("out of memory; choose a shorter period or fewer families", ERROR, as_json)
+        _fail("out of memory; take a shorter period, or fewer files, families or folds", ERROR, as_json)
+    except BrokenPipeError:  # The reader has all that it wants.
+        raise typer.Exit(ERROR) from None
     except (FlarelessError, OSError) as error:
         _fail(str(error), USAGE if isinstance(error, UsageError) else ERROR, as_json)
 
 
 def _fail(message: str, status: int, as_json: bool) -> NoReturn:
-    print(f"flareless: {text.printable(message)}", file=sys.stderr)
+    print(f"flareless: {rendering.printable(message)}", file=sys.stderr)
     if as_json:
-        print(json.dumps({"error": message}))
+        with contextlib.suppress(OSError):
+            show(json.dumps({"error": message}))
     raise typer.Exit(status)

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
+from flareless import rendering
 from flareless.cli import options as o
 from flareless.cli import text
 from flareless.cli.call import call
@@ -24,7 +25,7 @@ def featurize(
     mask: Annotated[str | None, Option(help="bitmap, for archives without conf_disambig.")] = None,
     start: o.Start = None,
     end: o.End = None,
-    harp: Annotated[list[int] | None, Option(help="Only this region. Repeat for several.")] = None,
+    harp: Annotated[list[str] | None, Option(help="Only these HARPs, such as 377,401.")] = None,
     every: Annotated[str | None, Option(help="Only one time slot in so long, such as 96m, 6h or 1d.")] = None,
     backend: o.Backend = "localhost",
     budget: o.Budget = None,
@@ -50,9 +51,13 @@ def describe_featurize(result: Any) -> Iterator[str]:
     if result.cost_usd:
         yield f"This run: {result.calls:,} calls, ${result.cost_usd:.4f}{prices}{', a rehearsal' * result.rehearsal}."
     if rest := result.estimate:
+        if not result.dry_run:
+            yield "Stopped early. Under --budget, a call starts only if its worst case fits in what is left."
         yield (
             f"To do, by estimate: {rest.records:,} records, {rest.bytes / 1e9:,.2f} GB, {rest.calls:,} calls, "
-            f"{rest.seconds / 60:,.1f} min, ${rest.usd:.4f}{prices}. The same command goes on from here."
+            f"{rest.seconds / 60:,.1f} min, ${rest.usd:.4f}{prices}."
+            + " The same command goes on from here, under a new cap."
+            * (not result.dry_run)
         )
 
 
@@ -63,4 +68,4 @@ def doctor(context: typer.Context, store: o.Store = None, backend: o.Backend = "
 
 
 def describe_doctor(result: Any) -> Iterator[str]:
-    yield from text.table([("ok", check.name, check.found) for check in result.checks])
+    yield from rendering.table([("ok", check.name, check.found) for check in result.checks])

@@ -1,24 +1,19 @@
 """Commands that train, issue and verify forecasts."""
 
-import dataclasses
-import json as json_module
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-import flareless
+from flareless import rendering
 from flareless.cli import options as o
 from flareless.cli import text
-from flareless.cli.call import call, reported
-from flareless.errors import UsageError
+from flareless.cli.call import call, reported, result_of, show
 
 app = typer.Typer()
 
-_FORMATS = ("table", "csv", "json", "scoreboard", "html")
 _INTERVAL = "{mean:.3f} [{low:.3f}, {high:.3f}]"
 
 
@@ -52,12 +47,13 @@ def describe_train(result: Any) -> Iterator[str]:
     yield "Held-out scores, with 95% intervals:"
     names = ("bss", "peak_tss", "pr_auc")
     rows = [[_task(one), f"{one['positives']:,}", *_figures(one["metrics"], names)] for one in result.verification]
-    yield from text.table([["", "positives", *names], *rows])
+    yield from rendering.table([["", "positives", *names], *rows])
     yield f"Wrote {result.model}"
 
 
 @app.command()
 def forecast(
+    context: typer.Context,
     store: o.Store = None,
     model: Annotated[str | None, Option(help="A file from `train`. [default: the shipped model]")] = None,
     at: Annotated[str | None, Option(help="A past time. [default: now, after fetching]", metavar="TIME")] = None,
@@ -67,60 +63,24 @@ def forecast(
     latency: Annotated[float, Option(help="Hours by which data lag.")] = 0.0,
     nrt: Annotated[bool, Option("--nrt", help="Hindcast on the stored near-real-time records.")] = False,
     fetch: Annotated[bool, Option(help="Bring the store up to date before a forecast for now.")] = True,
-    form: Annotated[str, Option("--format", help=f"{', '.join(_FORMATS)}.")] = "table",
+    format: Annotated[
+        str | None, Option(help="table, csv, json, scoreboard or html. [default: by --out's ending, or table]")
+    ] = None,
     out: Annotated[str | None, Option(help="Write this file, whole or not at all, instead of stdout.")] = None,
     json: o.Json = False,
 ) -> None:
     """Give each region's and the full disk's flare probabilities."""
-    form = "json" if json else form
-    with reported(form == "json"):
-        if form not in _FORMATS:
-            raise UsageError(f"--format is {form!r}; give one of {', '.join(_FORMATS)}")
-        result = flareless.forecast(
-            store=store, model=model, at=at, start=start, end=end, every=every, latency=latency, nrt=nrt, fetch=fetch
-        )
-        written = _written(result, form)
-        if out:
-            from flareless.store.outputs import whole_file
-
-            with whole_file(Path(out).absolute()) as draft:
-                draft.write_text(written, "utf-8")
-        else:
-            sys.stdout.write(written)
-    if form != "table" or out:
-        for note in [*result.notes, *[text.SIMULATED] * result.simulated]:
-            print(text.printable(note), file=sys.stderr)
-
-
-def _written(result: Any, form: str) -> str:
-    from flareless.forecasting import formats
-
-    if form == "json":
-        return (
-            json_module.dumps({field.name: getattr(result, field.name) for field in dataclasses.fields(result)}) + "\n"
-        )
-    if form != "table":
-        return formats.WRITERS[form](result)
-    targets = list(formats.by_target(result))
-    windows = [f"{name}+ {hours:g}h" for hours, classes in targets[0]["probabilities"].items() for name in classes]
-    marks = {note: number for number, note in enumerate(dict.fromkeys(n for one in targets for n in one["notes"]), 1)}
-    rows = [
-        [
-            target["issue_time"][:16].replace("T", " "),
-            "full disk" if target["harpnum"] is None else str(target["harpnum"]),
-            ",".join(map(str, target["noaa_ars"])),
-            *(formats.percent(p) for classes in target["probabilities"].values() for p in classes.values()),
-            "" if target["age_h"] is None else f"{target['age_h']:.1f}h",
-            "".join(f"[{marks[note]}]" for note in target["notes"]),
-            "; ".join(f"{name} {share:+.1f}" for name, share in target["drivers"].items()) or target["basis"],
-        ]
-        for target in targets
-    ]
-    lines = [f"A {result.kind}, on the {result.model['flux_scale']} flux scale, by the {result.model['name']} model."]
-    lines += text.table([["UTC", "HARP", "NOAA", *windows, "age", "notes", "drivers (log odds of M+)"], *rows])
-    lines += [f"[{number}] {note}" for note, number in marks.items()]
-    lines += [note for note in result.notes if not note.endswith(tuple(marks))] + [text.SIMULATED] * result.simulated
-    return text.printable("\n".join(lines)) + "\n"
+    asked = "json" if json else format
+    chosen = (asked or "table").lower()
+    with reported(chosen == "json"):
+        result = result_of(context, format=asked)
+        if not out:
+            show(result.text(chosen), end="")
+    if chosen != "table" or out:
+        # From cron, a good day prints nothing: the file itself has each target's notes.
+        notes = result.problems if out and result.kind.startswith("live") else result.notes
+        for note in [*notes, *[rendering.SIMULATED] * result.simulated]:
+            print(rendering.printable(note), file=sys.stderr)
 
 
 @app.command()
@@ -130,7 +90,9 @@ def verify(
     store: o.Store = None,
     threshold: Annotated[float, Option(help="The probability from which TSS and HSS count a yes.")] = 0.5,
     scale: o.Scale = None,
-    nrt: Annotated[bool, Option("--nrt", help="The HARP numbers are near-real-time ones.")] = False,
+    nrt: Annotated[
+        bool | None, Option("--nrt/--definitive", help="Whose HARP numbers they are, if no series column says.")
+    ] = None,
     day_first: Annotated[bool | None, Option("--day-first/--month-first", help="How to read 03/04/2012.")] = None,
     json: o.Json = False,
 ) -> None:
@@ -139,16 +101,24 @@ def verify(
 
 
 def describe_verify(result: Any) -> Iterator[str]:
-    yield f"Scored {result.rows:,} forecasts on the {result.flux_scale} flux scale."
-    yield f"{result.unknown:,} more have a window that no flare list covers."
-    yield f"95% intervals; TSS and HSS at a probability of {result.scores[0]['threshold']:g}."
+    yield f"Scored {result.rows:,} forecasts on the {result.flux_scale} flux scale, with {result.series} HARP numbers."
+    asides = {
+        "of the forecasts were issued while a service was down": result.in_outage,
+        "more are of HARPs whose NOAA regions the store lacks": result.unknown_harps,
+        "more have a window that is still open, or that no flare list covers": result.unknown - result.unknown_harps,
+    }
+    yield from (f"{count:,} {what}." for what, count in asides.items() if count)
+    yield (
+        f"TSS and HSS at a probability of {result.scores[0]['threshold']:g}. A 95% interval takes five groups of "
+        "regions, or for the full disk five solar rotations."
+    )
     names, rows = ("bss", "roc_auc", "tss", "hss"), []
     for one in result.scores:
         rows.append([_task(one), f"{one['positives']:,} of {one['rows']:,}", *_figures(one["metrics"], names)])
         rows += [
             [f"  {name}", "", *_figures(baseline["metrics"], names)] for name, baseline in one["baselines"].items()
         ]
-    yield from text.table([["", "flared", *names], *rows])
+    yield from rendering.table([["", "flared", *names], *rows])
     if result.set_aside:
         yield f"Set aside {result.set_aside:,}:"
         yield from (f"  {reason}" for reason in result.reasons)

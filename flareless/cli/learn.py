@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from flareless import rendering
 from flareless.cli import options as o
 from flareless.cli import text
 from flareless.cli.call import call
@@ -14,13 +15,20 @@ from flareless.cli.fanout import describe_featurize
 app = typer.Typer()
 
 _HEADLINE_METRICS = ("tss", "peak_tss", "hss", "pr_auc", "roc_auc", "bss")
+_COMPARED_METRICS = ("tss", "peak_tss", "pr_auc", "bss")
 
 
 @app.command()
 def evaluate(
     context: typer.Context,
     store: o.Store = None,
-    features: Annotated[list[str] | None, Option(help="Repeat to compare sets. [default: physical+history]")] = None,
+    features: Annotated[
+        list[str] | None,
+        Option(
+            help="Families joined by +, as in physical:totusjh+hmi@gabor. Repeat to compare sets; hmi@* is one for "
+            "each recipe. [default: physical+history]"
+        ),
+    ] = None,
     model: Annotated[
         list[str] | None, Option(help="ridge (default), lasso, rff, svm or logistic. Repeat to compare.")
     ] = None,
@@ -41,7 +49,7 @@ def evaluate(
     start: o.Start = None,
     end: o.End = None,
     scale: o.Scale = None,
-    recipe: o.RecipeName = None,
+    recipe: Annotated[list[str] | None, Option(help="The recipe, by name or hash. Repeat to compare.")] = None,
     distributed: Annotated[
         bool, Option("--distributed", help="Use Lithops even if the matrix fits in memory.")
     ] = False,
@@ -67,10 +75,11 @@ def describe_evaluate(result: Any) -> Iterator[str]:
         [
             f"{one['features']} {one['model']}",
             *(text.figure(one["metrics"][name], "{mean:.3f} ± {sd:.3f}") for name in _HEADLINE_METRICS),
+            text.interval(one["metrics"]["tss"]),
         ]
         for one in result.results
     ]
-    yield from text.table([["", *_HEADLINE_METRICS], *rows])
+    yield from rendering.table([["", *_HEADLINE_METRICS, "tss, 95%"], *rows])
     for one in result.results:
         gaps = {
             "undefined folds": one["metrics"]["tss"]["undefined"],
@@ -84,15 +93,15 @@ def describe_evaluate(result: Any) -> Iterator[str]:
             pair["of"],
             *(
                 text.figure(pair["metrics"][name], "{mean:+.3f} [{low:+.3f}, {high:+.3f}]")
-                for name in ("tss", "peak_tss", "pr_auc")
+                for name in _COMPARED_METRICS
             ),
         ]
         for pair in result.differences
         if pair["less"] == first
     ]
     if rows:
-        yield f"Less {first}, with paired 95% intervals from resampled groups:"
-        yield from text.table([["", "tss", "peak_tss", "pr_auc"], *rows])
+        yield f"Gain over {first}, with paired 95% intervals. One that holds zero shows no difference:"
+        yield from rendering.table([["", *_COMPARED_METRICS], *rows])
 
 
 @app.command()
@@ -116,7 +125,9 @@ def describe_reproduce(result: Any) -> Iterator[str]:
         [row["experiment"], row["metric"], text.figure(row["ours"], "{mean:.3f} ± {sd:.3f}"), row["published"] or ""]
         for row in result.comparison
     ]
-    yield from text.table([["", "", "here", "published"], *rows])
+    if rows:
+        yield "Our best feature set and model on each task; the report has the others, and how the data differ."
+        yield from rendering.table([["", "", "here", "published"], *rows])
     yield f"Wrote {result.report}"
 
 

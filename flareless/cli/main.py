@@ -1,7 +1,10 @@
 """The `flareless` command. It parses and prints; each command is the package's function of the same name."""
 
+import gc
+import io
 import logging
 import signal
+import sys
 from typing import Annotated, Any
 
 import typer
@@ -37,6 +40,9 @@ def _interrupt(*_: Any) -> None:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # Imports make many objects and no garbage.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, _interrupt)

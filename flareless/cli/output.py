@@ -45,6 +45,7 @@ def export(
     end: o.End = None,
     scale: o.Scale = None,
     recipe: o.RecipeName = None,
+    groups: Annotated[bool, Option("--groups", help="Add each row's group: split by it, so as not to leak.")] = False,
     json: o.Json = False,
 ) -> None:
     """Write a table for your own tools."""
@@ -75,6 +76,7 @@ def describe_status(result: Any) -> Iterator[str]:
         yield f"Ready-made catalogue: {records['catalogue_rows']:,} rows"
     if recent := result.near_real_time:
         yield f"Near-real-time records: {recent['kept']:,} of {recent['harps']:,} HARPs, to {recent.get('last')}"
+        yield from text.some([f"no records {_period(span)}; `flareless fetch --nrt` asks" for span in recent["gaps"]])
     yield f"Flares: {text.counts(flares['classes'])}; {flares['without_region']:,} without a region"
     yield f"  by flux scale: {text.counts(flares['scales'])}"
     yield from text.some([f"covered {_period(span)}{_reach(span)}: {span['source']}" for span in flares["coverage"]])

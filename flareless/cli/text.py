@@ -2,18 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-SIMULATED = "SIMULATED DATA: these figures say nothing of the real Sun."
-
 _LISTED = 12
-
-
-def printable(text: str) -> str:
-    """Text from users' files cannot steer the terminal."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "?", text)
 
 
 def counts(named: Mapping[str, int]) -> str:
@@ -34,12 +26,11 @@ def reasons(tally: Mapping[str, int]) -> Iterator[str]:
     return some([f"{count:,} × {reason}" for reason, count in sorted(tally.items(), key=lambda item: -item[1])])
 
 
-def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-
-
 def figure(metric: Mapping[str, Any], pattern: str) -> str:
     if metric["mean"] is None:
         return "undefined"
     return pattern.format(**metric) if None not in metric.values() else f"{metric['mean']:.3f}"
+
+
+def interval(metric: Mapping[str, Any]) -> str:
+    return "" if metric["low"] is None else f"{metric['low']:.3f} to {metric['high']:.3f}"

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from flareless.errors import UsageError
+from flareless.arguments import checked_choice
 from flareless.fanout.calls import Rejection, Ticket, Work
 from flareless.fanout.mailbox import Mailbox
 from flareless.fanout.tariff import Tariff
@@ -73,6 +73,5 @@ class Backend:
 
 
 def backend_class(name: str) -> Any:
-    if name not in _CLASSES:
-        raise UsageError(f"the backend is {name!r}; give one of {', '.join(_CLASSES)}")
+    name = checked_choice("the backend", name, _CLASSES)
     return getattr(importlib.import_module(f"flareless.fanout.{name}"), _CLASSES[name])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from dataclasses import dataclass
 
+from flareless.arguments import typed
 from flareless.errors import FlarelessError, UsageError
 from flareless.fanout.backend import Check, backend_class
 from flareless.store.store import Location, Store
@@ -15,6 +16,7 @@ class Diagnosis:
     checks: list[Check]
 
 
+@typed
 def doctor(*, store: Location = None, backend: str = "aws") -> Diagnosis:
     """Every check, if all are sound. Otherwise an error that lists each fault and how to mend it."""
     if not (chosen := backend_class(backend)).cloud:

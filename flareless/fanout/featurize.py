@@ -6,7 +6,6 @@ import dataclasses
 import functools
 import math
 import os
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -16,13 +15,14 @@ import pyarrow as pa
 
 from flareless import progress
 from flareless.archive import registration, times
+from flareless.arguments import typed, words
 from flareless.errors import FlarelessError, UsageError
 from flareless.fanout import estimate, task
 from flareless.fanout import plan as planning
 from flareless.fanout.calls import Work
 from flareless.fanout.estimate import Estimate
 from flareless.fanout.plan import Plan
-from flareless.fanout.recipe_file import RecipeFile, read_recipe
+from flareless.fanout.recipe_file import RecipeFile, check_memory, read_recipes
 from flareless.fanout.selection import Selection
 from flareless.fanout.session import Session
 from flareless.features.recipe import Recipe
@@ -53,9 +53,11 @@ class Featurized:
     cost_usd: float = 0.0
     calls: int = 0
     rehearsal: bool = False
+    dry_run: bool = False
     estimate: Estimate | None = None
 
 
+@typed
 def featurize(
     *,
     store: Location = None,
@@ -64,7 +66,7 @@ def featurize(
     mask: str | None = None,
     start: times.When = None,
     end: times.When = None,
-    harp: int | Sequence[int] | None = None,
+    harp: int | str | Sequence[int | str] | None = None,
     every: times.Duration | None = None,
     backend: str = "localhost",
     budget: float | None = None,
@@ -81,7 +83,7 @@ def featurize(
         raise UsageError(f"--records-per-task is {records_per_task}; give 1 or more")
     period, selection = times.period(start, end), Selection.of(harp, every)
     paths = [recipe] if isinstance(recipe, str | os.PathLike) else recipe or ["paper"]
-    files = [read_recipe(path, mask) for path in paths]
+    files = [file for path in paths for file in read_recipes(path, mask)]
     families, opened = _families(files, features), Store.open(store)
     hashes = {one.hash for file in files for name, one in file.families.items() if not families or name in families}
     identity = ["featurize", sorted(hashes), period, vars(selection)]
@@ -89,9 +91,12 @@ def featurize(
         if not opened.has(schemas.SEGMENT_FILES):
             raise FlarelessError("the store has no SHARP segments; run `flareless ingest images PATH`")
         chosen = _chosen(opened, files, families)
+        check_memory(chosen.values())
         if not session.backend.cloud:  # Its workers read no file of this machine.
             registration.refresh(opened)
         plan = planning.make_plan(opened, list(chosen.values()), period, selection)
+        if not (len(plan.records) or plan.rejected):
+            progress.log.warning("No record with images is in that period and selection; see `flareless status`.")
         job = _Job(opened, session, plan, chosen, records_per_task)
         before = after = feature_rows.index(opened, save=not dry_run)
         if not dry_run and job.run(plan.missing(before)):
@@ -103,7 +108,8 @@ def featurize(
         summary,
         cost_usd=session.cost_usd,
         calls=job.calls,
-        rehearsal=backend == "localhost" and bool(budget or dry_run),
+        dry_run=dry_run,
+        rehearsal=not session.backend.cloud and bool(budget or dry_run),
     )
 
 
@@ -159,7 +165,7 @@ class _Job:
 def _families(files: Sequence[RecipeFile], features: str | Sequence[str] | None) -> list[str]:
     """Those that the user named."""
     defined = list(dict.fromkeys(family for file in files for family in file.families))
-    families = re.findall(r"[^,+\s]+", (features if isinstance(features, str) else ",".join(features or ())).lower())
+    families = [word.lower() for word in words(features)]
     if unknown := [family for family in families if family not in defined]:
         raise UsageError(
             f"{unknown[0]!r} is not computed from images; give some of {', '.join(defined)}. Another AIA "

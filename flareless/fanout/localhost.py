@@ -28,6 +28,7 @@ from flareless.fanout.tariff import LAMBDA_MEGABYTES, Tariff
 from flareless.store.store import Store
 
 _LONGEST_TASK_SECONDS = 6 * 3600
+_LEAST_TEMPORARY_BYTES = 10 << 20
 
 
 class _Runner:
@@ -99,6 +100,8 @@ class Localhost(Backend):
 
     def launch(self, work: Work, calls: Sequence[tuple[Ticket, Any]], mailbox: Mailbox) -> dict[str, Rejection]:
         self._runner = self._runner or _Runner(Path(self.scratch.root))  # It warms up while Lithops is imported.
+        if (free := shutil.disk_usage(self.scratch.root).free) < _LEAST_TEMPORARY_BYTES:
+            raise FlarelessError(f"{tempfile.gettempdir()} has {free:,} bytes free; clear it, or set TMPDIR")
         from flareless.fanout.dispatch import Dispatcher
         from flareless.fanout.handler import one_call
 

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import copy
 import difflib
+import functools
+import itertools
 import math
 import os
 import re
 import tomllib
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -14,18 +18,23 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from flareless.errors import FlarelessError, UsageError
+from flareless.arguments import checked_choice
+from flareless.errors import FlarelessError
 from flareless.features import bank, convolution, filters
 from flareless.features.canvas import HMI_CHANNELS
 from flareless.features.recipe import ALGORITHMS, Recipe
 
 MASKS = ("disambig", "bitmap")
-MAX_FEATURES = 1 << 17
+MAX_SWEEP = 100
 MAX_SPECTRA_BYTES = 512 << 20
 
 _SHIPPED = Path(__file__).parents[1] / "recipes"
 _BANK_SECTION = re.compile(r"hmi|aia(94|131|171|193|211|304|335|1600|1700|4500)")
-_GENERATORS = {"random": filters.random_filters, "gabor": filters.gabor_filters}
+# The recipes of a sweep share most of their filters.
+_GENERATORS = {
+    "random": functools.lru_cache(16)(filters.random_filters),
+    "gabor": functools.lru_cache(16)(filters.gabor_filters),
+}
 
 
 class _Section(BaseModel):
@@ -47,8 +56,8 @@ class _Aia(_Section):
 class _Bank(_Section):
     filters: str = "random"
     size: int = Field(6, ge=1, le=bank.MAX_FILTER_SIZE)
-    count: int = Field(1024, ge=1, le=MAX_FEATURES // 2)
-    bias: float = 50
+    count: int = Field(1024, ge=1, le=bank.MAX_FEATURES // 2)
+    bias: float = Field(50, gt=-bank.MAX_PIXEL, lt=bank.MAX_PIXEL)
     pool: int = Field(1, ge=1)
     sd: float = Field(0.1, gt=0, le=1e6)
     seed: int = Field(0, ge=0, lt=1 << 32)
@@ -70,19 +79,18 @@ class RecipeFile:
     families: dict[str, Recipe]
 
 
-def read_recipe(path: str | os.PathLike[str], mask: str | None = None) -> RecipeFile:
-    """A TOML file, or a shipped recipe by name. `mask` overrides the file's."""
-    if mask not in (None, *MASKS):
-        raise UsageError(f"the mask is {mask!r}; give {' or '.join(MASKS)}")
+def read_recipes(path: str | os.PathLike[str], mask: str | None = None) -> list[RecipeFile]:
+    """A TOML file's recipe or sweep of recipes, or a shipped one by name. `mask` overrides the file's."""
+    mask = mask and checked_choice("the mask", mask, MASKS)
     shipped = {file.stem: file for file in sorted(_SHIPPED.glob("*.toml"))}
-    file = shipped.get(os.fspath(path), Path(path))
+    file = shipped.get(os.fspath(path), Path(os.path.expanduser(path)))
     try:
-        return _parse(_toml(file), file, mask)
+        return [_parse(given, file, mask, suffix) for suffix, given in _swept(_toml(file))]
     except OSError as error:
         raise FlarelessError(
             f"{error.filename}: {error.strerror}. The shipped recipes are {', '.join(shipped)}"
         ) from None
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise FlarelessError(f"{path}: {error}") from None
 
 
@@ -90,7 +98,22 @@ def _toml(file: Path) -> dict[str, Any]:
     return tomllib.loads(file.read_text("utf-8-sig"))
 
 
-def _parse(given: dict[str, Any], file: Path, mask: str | None) -> RecipeFile:
+def _swept(given: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """A list in a section is a sweep. Gives each combination of values, and the ending of its name."""
+    sections = {name: section for name, section in given.items() if isinstance(section, dict)}
+    lists = {(name, key): one for name, own in sections.items() for key, one in own.items() if isinstance(one, list)}
+    if not 0 < (count := math.prod(map(len, lists.values()))) <= MAX_SWEEP:
+        raise ValueError(f"its lists make {count:,} recipes; give from 1 to {MAX_SWEEP}")
+    several = len({name for name, _ in lists}) > 1
+    for values in itertools.product(*lists.values()):
+        chosen, suffix = copy.deepcopy(given), ""
+        for (name, key), value in zip(lists, values, strict=True):
+            chosen[name][key] = value
+            suffix += re.sub(r"[^\w.-]", "_", f"-{f'{name}.' * several}{key}{value}")
+        yield suffix, chosen
+
+
+def _parse(given: dict[str, Any], file: Path, mask: str | None, suffix: str) -> RecipeFile:
     paper = _toml(_SHIPPED / "paper.toml")
     merged = {"name": re.sub(r"[^A-Za-z0-9_.]+", "-", file.stem).strip("-_.")[:64] or "recipe"} | paper
     for key, value in given.items():
@@ -110,7 +133,7 @@ def _parse(given: dict[str, Any], file: Path, mask: str | None) -> RecipeFile:
         decisive = masking if family == "hmi" else aia.model_dump()
         decisive = decisive | canvas.model_dump() | {"bias": float(settings.bias) + 0.0, "pool": settings.pool}
         families[family] = Recipe(family, decisive | {"algorithm": ALGORITHMS[family[:3]]}, weights)
-    return RecipeFile(top.name if masking["mask"] == top.mask else f"{top.name}-{mask}", families)
+    return RecipeFile(top.name + suffix + f"-{mask}" * (masking["mask"] != top.mask), families)
 
 
 def _checked(model: type[_Model], values: Any, prefix: str, also: list[str] | None = None) -> _Model:
@@ -151,10 +174,23 @@ def _filters(family: str, settings: _Bank, stated: set[str], folder: Path) -> An
 
 
 def _check_cost(family: str, count: int, channels: int, size: int, pool: int) -> None:
-    if 2 * count * pool**2 > MAX_FEATURES:
-        raise ValueError(f"{family} would have {2 * count * pool**2:,} features; the limit is {MAX_FEATURES:,}")
-    need = 4 * math.prod(convolution.Tiling.choose(channels, size).spectra_shape(count, 16))
-    if need > MAX_SPECTRA_BYTES:
+    if 2 * count * pool**2 > bank.MAX_FEATURES:
+        raise ValueError(f"{family} would have {2 * count * pool**2:,} features; the limit is {bank.MAX_FEATURES:,}")
+    if (need := _spectra_bytes(count, channels, size)) > MAX_SPECTRA_BYTES:
         raise ValueError(
             f"{family}'s filters need {need >> 20} MB in each worker; the limit is {MAX_SPECTRA_BYTES >> 20}"
+        )
+
+
+def _spectra_bytes(count: int, channels: int, size: int) -> int:
+    return 4 * math.prod(convolution.Tiling.choose(channels, size).spectra_shape(count, 16))
+
+
+def check_memory(recipes: Iterable[Recipe]) -> None:
+    """A worker holds the spectra of all the distinct filters of a run."""
+    distinct = {bank.digest(one.filters): one.filters.shape for one in recipes if one.filters is not None}
+    if (need := sum(_spectra_bytes(*shape[:3]) for shape in distinct.values())) > 2 * MAX_SPECTRA_BYTES:
+        raise FlarelessError(
+            f"these recipes' filters need {need >> 20} MB in each worker, and the limit is "
+            f"{2 * MAX_SPECTRA_BYTES >> 20}; featurize them in several runs"
         )

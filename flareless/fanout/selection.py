@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from flareless.archive import times
+from flareless.arguments import whole_numbers
 from flareless.store import columns
 from flareless.store.columns import Array
 from flareless.store.schemas import MINUTE
+
+MAX_HARPS = 100_000
 
 
 @dataclass(frozen=True)
@@ -20,9 +22,8 @@ class Selection:
     every_minutes: int = 0
 
     @classmethod
-    def of(cls, harp: int | Sequence[int] | None, every: times.Duration | None) -> Selection:
-        harps = tuple(sorted(set(np.array([] if harp is None else harp, int).ravel().tolist())))
-        return cls(harps, 0 if every is None else times.cadence(every))
+    def of(cls, harp: object, every: times.Duration | None) -> Selection:
+        return cls(whole_numbers("--harp", harp, MAX_HARPS), 0 if every is None else times.cadence(every))
 
     def keeps(self, table: pa.Table, period: tuple[int, int]) -> Array:
         time = columns.array(table, "time")

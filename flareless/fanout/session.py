@@ -27,7 +27,7 @@ class Session:
     """Use as `with session.open(store, job):`. All that the block asks of the store is under the budget."""
 
     def __init__(self, backend: str = "localhost", workers: int | None = None, budget: float | None = None) -> None:
-        self._class, self.name, self._workers, self.budget = backend_class(backend), backend, workers, budget
+        self._class, self.name, self._workers, self.budget = backend_class(backend), backend.lower(), workers, budget
         if workers is not None and workers < 1:
             raise UsageError(f"--workers is {workers}; give 1 or more")
         if budget is not None and not 0 < budget < math.inf:

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from flareless import startup
 from flareless.archive import rice, scaling  # noqa: F401  # Loaded here, so that no task compiles them.
 from flareless.fanout import pace, prefetch
 from flareless.fanout.calls import Demand
@@ -88,7 +89,7 @@ def preload(root: str, recipe_hashes: Sequence[str]) -> None:
     """Load kernels and take filter spectra once, before tasks are forked."""
     for recipe_hash in recipe_hashes:
         prepared(root, recipe_hash)
-    pa.array([0])  # The first conversion imports pandas, if it is installed.
+    startup.spare_arrow_the_import_of_pandas()
 
 
 def frames_near(taken: Any, wanted: Sequence[Recipe], first: int, last: int) -> slice:

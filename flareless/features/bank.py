@@ -3,25 +3,34 @@
 from __future__ import annotations
 
 import contextlib
-import math
+import hashlib
 import threading
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
+from flareless.arguments import typed
 from flareless.errors import BadInput, FlarelessError
 from flareless.features import convolution
 from flareless.features.canvas import magnitudes
 from flareless.features.maps import pixels_of
 
 MAX_FILTER_SIZE = 128
+MAX_FEATURES = 1 << 17
 MAX_PIXEL = 1e15
 
 # Each pass streams all the filters' spectra from memory, which takes as long as a small region's arithmetic.
 _BATCH, _BATCH_TILES = 16, 60
+# Banks that differ only in bias or pooling share these.
+_SPECTRA = weakref.WeakValueDictionary[bytes, NDArray[np.float32]]()
+
+
+def digest(filters: NDArray[np.float32]) -> bytes:
+    return hashlib.sha256(repr(filters.shape).encode() + filters.tobytes()).digest()
 
 
 @dataclass(frozen=True)
@@ -52,24 +61,27 @@ class FilterBank:
     [3.0, 0.0]
     """
 
-    def __init__(self, filters: ArrayLike, bias: float = 100.0, pool: int = 1) -> None:
-        given = np.array(filters, np.float32)
+    @typed
+    def __init__(self, filters: Any, bias: float = 100.0, pool: int = 1) -> None:
+        given = np.array(pixels_of(filters), np.float32)
         self.filters = given[:, None] if given.ndim == 3 else given
         shape = self.filters.shape
         if len(shape) != 4 or shape[2] != shape[3] or not given.size:
             raise FlarelessError(f"filters have shape {given.shape}; give (filters, channels, k, k)")
         if shape[2] > MAX_FILTER_SIZE:
             raise FlarelessError(f"filters are {shape[2]} pixels wide; the limit is {MAX_FILTER_SIZE}")
-        if not (np.isfinite(given).all() and math.isfinite(bias)):
-            raise FlarelessError("filters and bias must be finite numbers")
-        if pool < 1 or pool != int(pool):
-            raise FlarelessError(f"pool is {pool}; give a whole number of cells, 1 or more")
+        if not (np.abs(given).max() < MAX_PIXEL and abs(bias) < MAX_PIXEL):
+            raise FlarelessError(f"filters and bias must be finite numbers below {MAX_PIXEL:g}")
+        if pool < 1 or 2 * shape[0] * pool**2 > MAX_FEATURES:
+            raise FlarelessError(f"pool is {pool}; give 1 or more, for at most {MAX_FEATURES:,} features in all")
         self.filters.flags.writeable = False
-        self.bias, self.pool = float(bias), int(pool)
+        self.bias, self.pool = bias, pool
         self.width = 2 * len(self.filters) * self.pool**2
         self._tiling = convolution.Tiling.choose(shape[1], shape[2])
         convolution.compile_kernels(self._tiling)
-        self._spectra = convolution.filter_spectra(self._tiling, self.filters)
+        if (spectra := _SPECTRA.get(key := digest(self.filters))) is None:
+            spectra = _SPECTRA[key] = convolution.filter_spectra(self._tiling, self.filters)
+        self._spectra = spectra
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The spectra are laid out for this CPU's vectors, so they never travel.

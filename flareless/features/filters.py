@@ -5,9 +5,23 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
+from flareless.arguments import typed
+from flareless.errors import UsageError
 
+MAX_WEIGHTS = 1 << 28
+
+
+def _check(count: int, channels: int, size: int, sd: float, seed: int) -> None:
+    if min(count, channels, size) < 1 or not sd > 0 or not 0 <= seed < 2**32:
+        raise UsageError("count, channels, size and sd must be above 0, and the seed from 0 to 2³² − 1")
+    if (weights := count * channels * size**2) > MAX_WEIGHTS:
+        raise UsageError(f"that is {weights:,} weights; the limit is {MAX_WEIGHTS:,}")
+
+
+@typed
 def random_filters(count: int, channels: int, size: int, sd: float = 0.1, seed: int = 0) -> NDArray[np.float32]:
     """Independent normal weights, shaped (count, channels, size, size)."""
+    _check(count, channels, size, sd, seed)
     return np.random.RandomState(seed).normal(0, sd, (count, channels, size, size)).astype(np.float32)
 
 
@@ -18,11 +32,13 @@ def gabor(size: int, period: float, angle: float, phase: float, sigma: float, ga
     return np.exp(-(along**2 + (gamma * across) ** 2) / (2 * sigma**2)) * np.sin(2 * np.pi * along / period + phase)
 
 
+@typed
 def gabor_filters(count: int, channels: int, size: int, sd: float = 0.1, seed: int = 0) -> NDArray[np.float32]:
     """One random Gabor pattern per filter, with a normal weight per channel.
 
     Each is scaled to a root mean square of `sd`, so that a bias means what it does for random filters.
     """
+    _check(count, channels, size, sd, seed)
     random = np.random.RandomState(seed)
     filters = np.empty((count, channels, size, size))
     for weights in filters:

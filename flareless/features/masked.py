@@ -50,7 +50,7 @@ def _sum_and_count(values: Any) -> tuple[float, int]:
     whole, count = 0.0, 0
     for index in range(len(values)):
         known = values[index] == values[index]
-        whole += values[index] if known else np.float32(0)
+        whole += values[index] if known else 0.0
         count += known
     return whole, count
 

@@ -43,9 +43,10 @@ class PixelScale:
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> PixelScale:
         given = {name.lower(): value for name, value in keywords.items()}
-        if lacking := [name.upper() for name in SCALE_KEYWORDS if not float(given.get(name) or 0) > 0]:
-            raise BadInput(f"the record's keywords lack {', '.join(lacking)}")
-        degrees, radius, apparent_radius, distance = (float(given[name]) for name in SCALE_KEYWORDS)
+        values = {name: np.array(given.get(name), float).ravel() for name in SCALE_KEYWORDS}  # drms gives columns.
+        if lacking := [name.upper() for name, value in values.items() if len(value) != 1 or not value[0] > 0]:
+            raise BadInput(f"the record's keywords lack {', '.join(lacking)}, as a number above 0")
+        degrees, radius, apparent_radius, distance = (float(value[0]) for value in values.values())
         arcseconds = math.degrees(math.atan(radius * math.radians(degrees) / distance)) * 3600
         return cls(degrees, arcseconds, arcseconds * radius / apparent_radius)
 
@@ -69,12 +70,14 @@ def sharp_parameters(
     """All 29 values by lower-case name; NaN where a needed segment is missing or a mean is of nothing.
 
     Segments are arrays or sunpy maps. `keywords` holds CDELT1, RSUN_REF, RSUN_OBS and DSUN_OBS, and
-    defaults to a map's header. `mask` replaces the masks made from `bitmap` and `conf_disambig`.
+    defaults to a map's header. `mask` replaces the masks made from `bitmap` and `conf_disambig`;
+    the field's parameters need one or the other.
     """
     given = (br, bp, bt, bitmap, conf_disambig, magnetogram)
     if keywords is None:
         keywords = next((segment.meta for segment in given if hasattr(segment, "meta")), {})
     planes = [None if segment is None else np.asarray(pixels_of(segment), np.float32) for segment in given]
+    mask = None if mask is None else pixels_of(mask)
     shapes = {np.shape(plane) for plane in (*planes, mask) if plane is not None}
     if len(shapes) > 1 or any(len(shape) != 2 for shape in shapes):
         raise BadInput(f"segments must be images of one shape, and these are {sorted(shapes)}")
@@ -100,7 +103,8 @@ def sharp_parameters(
 
 def r_value(magnetogram: Any) -> float:
     """Schrijver's R: log10 of the line-of-sight flux near strong-field polarity inversion lines."""
-    pixels = pixels_of(magnetogram)
+    if (pixels := pixels_of(magnetogram)).ndim != 2:
+        raise BadInput(f"a magnetogram is an image, and this has shape {pixels.shape}")
     height, width = (side // _R_BINNING for side in pixels.shape)
     field = np.nan_to_num(pixels[::_R_BINNING, ::_R_BINNING][:height, :width])
     rows, columns = np.nonzero(_grown(field > _R_THRESHOLD) & _grown(field < -_R_THRESHOLD))

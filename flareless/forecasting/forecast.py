@@ -2,55 +2,64 @@
 
 from __future__ import annotations
 
+import io
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from flareless.archive import times
+from flareless.arguments import checked_choice, typed
 from flareless.errors import FlarelessError, UsageError
+from flareless.forecasting import formats, prediction
 from flareless.forecasting import model as models
-from flareless.forecasting.model import CLASSES, Model, Tier
-from flareless.forecasting.situations import FRESH, IN_VIEW, Situations
+from flareless.forecasting.model import Model
+from flareless.forecasting.situations import IN_VIEW, Situations
 from flareless.learn.dataset import kept_records
 from flareless.learn.events import Events
-from flareless.learn.families import Family, Shelf
-from flareless.store import schemas
+from flareless.store import outputs, schemas
 from flareless.store.columns import Array
-from flareless.store.schemas import DAY, HOUR
+from flareless.store.schemas import HOUR
 from flareless.store.store import Location, Store
 
 MAX_ISSUE_TIMES = 200_000
+MAX_TARGETS = 1_000_000
 
 _LIVE_STORE = "~/.flareless"
-_LIVE_FLARE_DAYS = 120
-_DRIVERS = 3
-_THEMES = {
-    **dict.fromkeys(("usflux", "totusjz", "totusjh", "totpot", "area_acr", "totbsq"), "flux, current and energy"),
-    **dict.fromkeys(("absnjzh", "savncpp", "meanjzh", "meanjzd", "meanalp"), "net twist"),
-    "r_value": "inversion line",
-}
 
 
 @dataclass(frozen=True)
 class Forecast:
     """`forecasts` has a row per issue time, target, class and horizon; `harpnum` is None for the full disk.
 
-    `targets` describes each issue time's regions and full disk, and `notes` counts their fallbacks.
+    `targets` describes each issue time's regions and full disk. `problems` says which services failed a live
+    forecast, and `notes` has those and a count of each fallback.
     """
 
-    forecasts: list[dict[str, Any]]
-    targets: list[dict[str, Any]]
+    forecasts: list[dict[str, Any]] = field(repr=False)
+    targets: list[dict[str, Any]] = field(repr=False)
     notes: list[str]
+    problems: list[str]
     model: dict[str, Any]
     kind: str
     simulated: bool
 
+    def text(self, format: str = "table") -> str:
+        return formats.WRITERS[checked_choice("--format", format, formats.WRITERS)](self)
 
+    def to_pandas(self) -> Any:
+        """The columns of the CSV."""
+        import pandas
+
+        types = {"harpnum": "Int64", "noaa_ars": str, "notes": str}
+        return pandas.read_csv(io.StringIO(self.text("csv")), dtype=types, parse_dates=["issue_time"])
+
+
+@typed
 def forecast(
     *,
     store: Location = None,
@@ -62,40 +71,60 @@ def forecast(
     latency: float = 0.0,
     nrt: bool = False,
     fetch: bool = True,
+    format: str | None = None,
+    out: str | os.PathLike[str] | None = None,
 ) -> Forecast:
     """Forecast now, at one time, or from `start` to `end`. Only a forecast for now fetches data.
 
     `model` defaults to the one that ships with the package. `latency` is how many hours old data are when known.
+    With `out`, the forecast is also written there, in `format` or else as the name's ending suggests.
     """
     forecaster, live = models.load(model), at is None and start is None and end is None
-    issued, notes = _issue_times(at, start, end, every), list[str]()
+    issued, path, problems = _issue_times(at, start, end, every), outputs.output_path(out) if out else None, []
+    suggested = formats.BY_SUFFIX.get(path.suffix.lower() if path else "", "table")
+    format = checked_choice("--format", format or suggested, formats.WRITERS)
+    if path and model and path.exists() and path.samefile(os.path.expanduser(model)):
+        raise UsageError(f"--out {out} is the model; give another file")
     if not 0 <= latency <= 24 * 365:
         raise UsageError(f"--latency is {latency}; give hours from 0 to a year")
-    if live:
-        main = Store.open(store or os.environ.get("FLARELESS_STORE") or _LIVE_STORE, create=True)
-        notes += _refresh(main, int(issued[0])) if fetch else []
-    else:
-        main = Store.open(store)
+    location = (store or os.environ.get("FLARELESS_STORE") or _LIVE_STORE) if live else store
+    main = Store.open(location, create=live and fetch)
+    if live and fetch:
+        from flareless.forecasting.live import refresh
+
+        problems = [f"{formats.OUTAGE}: {problem}" for problem in refresh(main, int(issued[0]))]
+    if nrt and not live and not main.near_real_time.has(schemas.RECORDS):
+        raise FlarelessError(f"{main.root} has no near-real-time records; `flareless fetch --nrt` brings them")
     nrt = nrt or live or (not main.has(schemas.RECORDS) and main.near_real_time.has(schemas.RECORDS))
-    source = main.near_real_time if nrt else main
-    known = issued - round(latency * HOUR)
-    period = (int(known[0]) - IN_VIEW, int(known[-1]) + 1)
+    now = _situations(main, nrt, forecaster, issued - round(latency * HOUR))
+    forecasts, targets = prediction.predict(forecaster, now, issued, "nrt" if nrt else "definitive")
+    notes = [*problems, *_notes(forecaster, main, int(issued[0]), targets)]
+    described = {"name": Path(model).name if model else "shipped"}
+    described |= {name: getattr(forecaster, name) for name in ("flux_scale", "start", "end")}
+    kind = "live forecast" if live else f"hindcast on {'near-real-time' if nrt else 'stored'} data"
+    result = Forecast(forecasts, targets, notes, problems, described, kind, forecaster.simulated or main.simulated)
+    if path:
+        outputs.write_text(path, result.text(format))
+    return result
+
+
+def _situations(main: Store, nrt: bool, forecaster: Model, known: Array) -> Situations:
+    source, period = main.near_real_time if nrt else main, (int(known[0]) - IN_VIEW, int(known[-1]) + 1)
     events = Events(main, period, forecaster.flux_scale, regions=source, until=period[1])
     records, _ = kept_records(source, period, [*schemas.PARAMETERS, "lat_fwt", "lon_fwt"])
     now = Situations.at(source, events, records, known)
-    forecasts, targets = _predict(forecaster, now, issued, "nrt" if nrt else "definitive")
-    if times.spell(issued[0]) < forecaster.end:
-        notes.append(
-            f"the model was trained on data up to {forecaster.end[:10]}, so earlier forecasts are no test of it"
-        )
-    if forecaster.simulated and not main.simulated:
-        notes.append("the model was trained on a simulated Sun")
-    fallbacks = Counter(note for target in targets for note in target["notes"])
-    notes += [f"{count:,} of {len(targets):,} targets: {note}" for note, count in fallbacks.items()]
-    described = {name: getattr(forecaster, name) for name in ("flux_scale", "start", "end")}
-    kind = "live forecast" if live else f"hindcast on {'near-real-time' if nrt else 'stored'} data"
-    name = Path(model).name if model else "shipped"
-    return Forecast(forecasts, targets, notes, {"name": name} | described, kind, forecaster.simulated or main.simulated)
+    if len(now) > MAX_TARGETS:
+        raise UsageError(f"that is {len(now):,} regions at issue times; the limit is {MAX_TARGETS:,}, so split it")
+    return now
+
+
+def _notes(forecaster: Model, store: Store, first: int, targets: list[dict[str, Any]]) -> Iterator[str]:
+    if times.spell(first) < forecaster.end:
+        yield f"the model was trained on data up to {forecaster.end[:10]}, so earlier forecasts are no test of it"
+    if forecaster.simulated and not store.simulated:
+        yield "the model was trained on a simulated Sun"
+    for note, count in Counter(note for target in targets for note in target["notes"]).items():
+        yield f"{count:,} of {len(targets):,} targets: {note}"
 
 
 def _issue_times(at: times.When, start: times.When, end: times.When, every: times.Duration) -> Array:
@@ -107,159 +136,3 @@ def _issue_times(at: times.When, start: times.When, end: times.When, every: time
     if (last - first) // step > MAX_ISSUE_TIMES:
         raise UsageError(f"that is {(last - first) // step:,} issue times; the limit is {MAX_ISSUE_TIMES:,}")
     return np.arange(first, last, step)
-
-
-def _refresh(store: Store, now: int) -> list[str]:
-    """Bring the store up to date as far as the services allow. A forecast goes ahead whatever happens."""
-    from flareless.archive.fetch import fetch
-
-    problems = []
-    for days, wanted in ((_LIVE_FLARE_DAYS, {"keywords": False}), (1, {"nrt": True, "flares": False})):
-        period = {"start": times.spell(now - days * DAY), "end": times.spell(now + DAY)}
-        options: dict[str, Any] = period | wanted
-        try:
-            problems += fetch(store=store.root, timeout=20, retries=1, pause=1, **options).problems
-        except FlarelessError as error:
-            problems.append(str(error))
-    return [f"not brought up to date: {problem}" for problem in dict.fromkeys(problems)]
-
-
-def _families(forecaster: Model, now: Situations) -> dict[str, Family]:
-    """The store's families in the model's columns. Another recipe's values are never taken for the model's."""
-    found, shelf = {}, Shelf(now.store, now.records)
-    for kind, block in forecaster.blocks.items():
-        if block.recipe and shelf.holds(block.recipe):
-            found[kind] = shelf.family(f"{kind}@{block.recipe}")
-        elif block.recipe and kind in shelf.available():
-            raise FlarelessError(
-                f"the model's {kind} recipe is {block.recipe[:8]}, and the store has only others. Run `flareless "
-                f"featurize` with its recipe: {forecaster.recipes[kind]}"
-            )
-        elif kind == "physical":
-            found[kind] = Family(kind, schemas.PARAMETERS)
-        elif kind in forecaster.recipes and kind in shelf.available():
-            found[kind] = _as_trained(forecaster, shelf.family(kind))
-    return found
-
-
-def _as_trained(forecaster: Model, family: Family) -> Family:
-    """A user's family, unless it has been defined anew since the model saw it."""
-    assert family.own
-    digest = family.own.digest((times.parse(forecaster.start), times.parse(forecaster.end)))
-    unchanged = digest in (None, forecaster.recipes[family.kind].get("digest"))
-    if not (unchanged and set(forecaster.blocks[family.kind].names) <= set(family.names)):
-        raise FlarelessError(f"the store's {family.kind} features are not those that the model saw; train it again")
-    return family
-
-
-def _predict(
-    forecaster: Model, now: Situations, issued: Array, series: str
-) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
-    families, population = _families(forecaster, now), forecaster.population
-    given, raw = now.inputs(families, population.max_longitude), {}
-    for kind, block in forecaster.blocks.items():
-        values = given.get(kind, np.full((len(now), len(block.names)), np.nan))
-        position = {name: at for at, name in enumerate(families[kind].names if kind in families else block.names)}
-        raw[kind] = values[:, [position[name] for name in block.names]]
-    inputs = {kind: forecaster.blocks[kind].standardised(values) for kind, values in raw.items()}
-    counted, sun_history = now.numbered | (not population.numbered_only), now.disk_history()
-
-    # Regions and then the full disk, as one array (horizon, target, class). Horizons fall.
-    issue, probabilities, bases = np.r_[now.issue, : len(issued)], [], []
-    for horizon in forecaster.horizons:
-        regions, tier = models.predict(horizon.regions, inputs)
-        informed = counted & (tier < len(horizon.regions) - 1)
-        disk_inputs = {"regions": models.any_region(regions, now.issue, informed, len(issued)), "history": sun_history}
-        disk_inputs = {kind: horizon.disk_blocks[kind].standardised(values) for kind, values in disk_inputs.items()}
-        disk, disk_tier = models.predict(horizon.disk, disk_inputs)
-        np.maximum.at(disk, now.issue[counted], regions[counted])  # The Sun flares whenever one of its regions does.
-        probabilities.append(np.vstack([regions, disk]))
-        bases.append([*(horizon.regions[at] for at in tier), *(horizon.disk[at] for at in disk_tier)])
-    ordered = np.minimum.accumulate(probabilities, axis=0).round(8).clip(1e-8, 1 - 1e-8).tolist()
-
-    targets = [
-        *_regions(forecaster, now, raw, inputs, bases[0], counted),
-        *_disks(now, bases[0][len(now) :], sun_history),
-    ]
-    spelled, order = (
-        [times.spell(time) for time in issued],
-        np.lexsort((np.arange(len(issue)) < len(now), issue)).tolist(),
-    )
-    forecasts = [
-        {"issue_time": spelled[issue[row]], "harpnum": targets[row]["harpnum"], "goes_class": goes_class}
-        | {"horizon_h": horizon.hours, "probability": probability, "flux_scale": forecaster.flux_scale}
-        | {"series": series, "basis": bases[index][row].basis}
-        for row in order
-        for index, horizon in enumerate(forecaster.horizons)
-        for goes_class, probability in zip(CLASSES, ordered[index][row], strict=True)
-    ]
-    return forecasts, [{"issue_time": spelled[issue[row]]} | targets[row] for row in order]
-
-
-def _regions(
-    forecaster: Model,
-    now: Situations,
-    raw: Mapping[str, Array],
-    inputs: Mapping[str, Array],
-    tiers: Sequence[Tier],
-    counted: Array,
-) -> Iterator[dict[str, Any]]:
-    places = now.records.select(["harpnum", "lat_fwt", "lon_fwt"]).to_pylist()
-    limit, ages = forecaster.population.max_longitude, now.age.tolist()
-    usable = now.usable(limit)
-    for row, (place, age) in enumerate(zip(places, ages, strict=True)):
-        tier, notes = tiers[row], []
-        if not usable[row]:
-            notes.append(
-                f"magnetogram over {FRESH // HOUR} h old" if age > FRESH else f"past the trained ±{limit:.0f}°"
-            )
-        for kind, block in forecaster.blocks.items():
-            absent = np.flatnonzero(np.isnan(raw[kind][row]))
-            if kind in tier.families and len(absent):
-                notes.append(f"{', '.join(block.names[at] for at in absent)} absent, and estimated from the others")
-            elif len(absent) and (kind == "history" or usable[row]):
-                notes.append("no flare list with regions covers it" if kind == "history" else f"no {kind} values")
-        if tier is not forecaster.horizons[0].regions[0]:
-            notes = [f"{'; '.join(notes)}; fell back on {tier.basis}"]
-        if not counted[row]:
-            notes.append("no NOAA number, unlike the model's regions; left out of the full disk")
-        yield {
-            "harpnum": place["harpnum"],
-            "noaa_ars": now.events.regions.get(place["harpnum"], []),
-            "latitude": place["lat_fwt"],
-            "longitude": place["lon_fwt"],
-            "age_h": round(age / HOUR, 2),
-            "basis": tier.basis,
-            "drivers": _drivers(forecaster, tier, inputs, row),
-            "notes": notes,
-        }
-
-
-def _drivers(forecaster: Model, tier: Tier, inputs: Mapping[str, Array], row: int) -> dict[str, float]:
-    """What moves the log odds of an M flare most, against an average region.
-
-    Correlated inputs can carry large weights of opposite signs, so they are summed by what they measure.
-    """
-    shares: Counter[str] = Counter()
-    weights = iter(tier.weights)
-    for kind in tier.families:
-        block = forecaster.blocks[kind]
-        for name, value in zip(block.names, inputs[kind][row].tolist(), strict=False):
-            whole = kind != "computed" and kind in forecaster.recipes
-            theme = kind if whole else _THEMES.get(name.removeprefix("computed_").removeprefix("true_"))
-            shares[theme or ("recent flares" if kind == "history" else "field shape")] += next(weights) * value
-    largest = sorted(shares.items(), key=lambda item: -abs(item[1]))[:_DRIVERS]
-    return {name: round(share * tier.slopes[1], 2) for name, share in largest}
-
-
-def _disks(now: Situations, tiers: Sequence[Tier], history: Array) -> Iterator[dict[str, Any]]:
-    for tier, has_history in zip(tiers, ~np.isnan(history[:, 0]), strict=True):
-        causes = ["no numbered region with data in the last 24 h"] * ("regions" not in tier.families)
-        causes += ["no flare list covers the time"] * (not has_history)
-        notes = [f"{'; '.join(causes)}; fell back on {tier.basis}"] * bool(causes)
-        yield dict.fromkeys(("harpnum", "latitude", "longitude", "age_h")) | {
-            "noaa_ars": [],
-            "basis": tier.basis,
-            "drivers": {},
-            "notes": notes,
-        }

@@ -1,4 +1,4 @@
-"""A forecast as CSV, as a Flare Scoreboard submission, and as a page."""
+"""A forecast as a table, as CSV, as JSON, as a Flare Scoreboard submission, and as a page."""
 
 from __future__ import annotations
 
@@ -8,12 +8,17 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from flareless import rendering
 from flareless.archive import times
 from flareless.errors import UsageError
-from flareless.forecasting.forecast import Forecast
 from flareless.store.schemas import HOUR
+
+if TYPE_CHECKING:
+    from flareless.forecasting.forecast import Forecast
+
+OUTAGE = "not brought up to date"  # Starts the notes of a forecast that a service has failed.
 
 
 def by_target(forecast: Forecast) -> Iterator[dict[str, Any]]:
@@ -33,10 +38,44 @@ def percent(probability: float) -> str:
 
 def as_csv(forecast: Forecast) -> str:
     text = io.StringIO()
-    writer = csv.DictWriter(text, list(forecast.forecasts[0]), lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(row | {"horizon_h": f"{row['horizon_h']:g}"} for row in forecast.forecasts)
+    writer, each = csv.writer(text, lineterminator="\n"), len(forecast.forecasts) // len(forecast.targets)
+    writer.writerow([*forecast.forecasts[0], "noaa_ars", "age_h", "notes"])
+    for at, target in enumerate(forecast.targets):
+        about = " ".join(map(str, target["noaa_ars"])), target["age_h"], "; ".join(forecast.problems + target["notes"])
+        rows = forecast.forecasts[at * each : (at + 1) * each]
+        writer.writerows((*(row | {"horizon_h": f"{row['horizon_h']:g}"}).values(), *about) for row in rows)
     return text.getvalue()
+
+
+def as_json(forecast: Forecast) -> str:
+    return json.dumps(vars(forecast)) + "\n"
+
+
+def as_table(forecast: Forecast) -> str:
+    targets = list(by_target(forecast))
+    windows = [f"{name}+ {hours:g}h" for hours, classes in targets[0]["probabilities"].items() for name in classes]
+    marks = {note: number for number, note in enumerate(dict.fromkeys(n for one in targets for n in one["notes"]), 1)}
+    rows = [
+        [
+            target["issue_time"][:16].replace("T", " "),
+            "full disk" if target["harpnum"] is None else str(target["harpnum"]),
+            ",".join(map(str, target["noaa_ars"])),
+            *(percent(p) for classes in target["probabilities"].values() for p in classes.values()),
+            "" if target["age_h"] is None else f"{target['age_h']:.1f}h",
+            "".join(f"[{marks[note]}]" for note in target["notes"]),
+            "; ".join(f"{name} {share:+.1f}" for name, share in target["drivers"].items()) or target["basis"],
+        ]
+        for target in targets
+    ]
+    lines = [
+        f"A {forecast.kind}, on the {forecast.model['flux_scale']} flux scale, by the {forecast.model['name']} model."
+    ]
+    lines += rendering.table([["UTC", "HARP", "NOAA", *windows, "age", "notes", "drivers (log odds of M+)"], *rows])
+    lines += [f"[{number}] {note}" for note, number in marks.items()]
+    lines += [note for note in forecast.notes if not note.endswith(tuple(marks))] + [
+        rendering.SIMULATED
+    ] * forecast.simulated
+    return rendering.printable("\n".join(lines)) + "\n"
 
 
 def _one_issue(forecast: Forecast, what: str) -> list[dict[str, Any]]:
@@ -84,8 +123,6 @@ def _on_disk(latitude: float, longitude: float, instant: int) -> tuple[float, fl
 
 
 def as_page(forecast: Forecast) -> str:
-    import jinja2
-
     disk, *regions = _one_issue(forecast, "a page")
     instant, hours = times.parse(disk["issue_time"]), next(iter(disk["probabilities"]))
     placed = [
@@ -97,12 +134,10 @@ def as_page(forecast: Forecast) -> str:
         for region in regions
         if None not in (region["latitude"], region["longitude"])
     ]
-    loader = jinja2.PackageLoader("flareless.forecasting", ".")
-    environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.filters["percent"] = percent
-    return environment.get_template("disk.html").render(
+    return rendering.template(__file__, "disk.html", {"percent": percent}).render(
         forecast=forecast, disk=disk, regions=regions, placed=placed, hours=hours
     )
 
 
-WRITERS = {"csv": as_csv, "scoreboard": as_scoreboard, "html": as_page}
+WRITERS = {"table": as_table, "csv": as_csv, "json": as_json, "scoreboard": as_scoreboard, "html": as_page}
+BY_SUFFIX = {".csv": "csv", ".json": "json", ".html": "html", ".htm": "html"}

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from flareless.archive import flares
 from flareless.errors import FlarelessError
@@ -83,7 +83,7 @@ class Tier(_Data):
 class Horizon(_Data):
     """Tiers run from the best informed down to climatology."""
 
-    hours: float
+    hours: float = Field(gt=0)
     regions: list[Tier]
     disk: list[Tier]
     disk_blocks: dict[str, Block]
@@ -104,7 +104,7 @@ class Model(_Data):
     population: Population
     blocks: dict[str, Block]
     recipes: dict[str, dict[str, Any]]
-    horizons: list[Horizon]
+    horizons: list[Horizon] = Field(min_length=1)
     verification: list[dict[str, Any]]
 
     @model_validator(mode="after")
@@ -127,11 +127,13 @@ def _is_whole(block: Block) -> bool:
 
 
 def load(path: str | os.PathLike[str] | None) -> Model:
-    file = Path(path) if path else SHIPPED
+    file = Path(os.path.expanduser(path)) if path else SHIPPED
     try:
-        if file.stat().st_size > MAX_MODEL_BYTES:
+        with file.open("rb") as stream:
+            content = stream.read(MAX_MODEL_BYTES + 1)
+        if len(content) > MAX_MODEL_BYTES:
             raise FlarelessError(f"{file} is too large to be a model; the limit is {MAX_MODEL_BYTES >> 20} MB")
-        return Model.model_validate_json(file.read_bytes())
+        return Model.model_validate_json(content)
     except OSError as error:
         raise FlarelessError(f"cannot read the model {file}: {error.strerror}") from None
     except ValidationError as invalid:

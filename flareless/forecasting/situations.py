@@ -19,7 +19,7 @@ from flareless.store.store import Store
 
 IN_VIEW = DAY
 FRESH = 6 * HOUR
-# A list read from a file ends with its last flare's day, which says little of the quiet day after.
+# A list may lag: its service is down, or it was read from a file and ends with its last flare's day.
 HISTORY_GRACE = DAY
 REGION_HISTORY = tuple(f"history_{series}_{hours}h" for series in ("c", "logflux") for hours in (6, 24, 1000))
 DISK_HISTORY = tuple(f"history_logflux_{hours}h" for hours in (24, 1000))
@@ -102,7 +102,13 @@ class Situations:
     def disk_history(self) -> Array:
         return self._history(np.full(len(self.times), DISK), self.times, DISK_HISTORY)
 
+    def history_is_stale(self, harps: Array, time: Array) -> Array:
+        unheard = time - self.events.heard_until(harps, time)
+        return (unheard > HOUR) & (unheard < HISTORY_GRACE)
+
     def _history(self, harps: Array, time: Array, names: tuple[str, ...]) -> Array:
         values = np.empty((len(time), len(history.NAMES)))
-        self.events.write_history(harps, time, values, HISTORY_GRACE)
+        heard = self.events.heard_until(harps, time)
+        # Hours that no list has heard of are not quiet ones, so history stands still through them.
+        self.events.write_history(harps, np.where(time - heard < HISTORY_GRACE, heard, time), values)
         return np.log1p(values[:, [history.NAMES.index(name) for name in names]])

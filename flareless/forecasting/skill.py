@@ -25,9 +25,10 @@ def blocks_of(events: Events, harps: Array, time: Array) -> Array:
     return np.where(harps == DISK, time // ROTATION, events.groups(harps))
 
 
-def _interval(values: Array) -> dict[str, Any]:
+def _interval(values: Array, possible: tuple[float, float] = (-np.inf, np.inf)) -> dict[str, Any]:
     drawn = values[1:][~np.isnan(values[1:])]
     low, high = values[0] + np.percentile(drawn - drawn.mean(), [2.5, 97.5]) if len(drawn) else (np.nan, np.nan)
+    low, high = np.clip([low, high], *possible)
     return {"mean": plain(values[0]), "low": plain(low), "high": plain(high)}
 
 
@@ -42,7 +43,7 @@ def score(p: Array, label: Array, blocks: Array, baselines: Mapping[str, Array],
     for name, baseline in baselines.items():
         theirs = metrics.resampled(Ranking.of(baseline, label), baseline, label, block, draws, threshold, baseline)
         compared[name] = {
-            "metrics": {metric: _interval(values) for metric, values in theirs.items()},
+            "metrics": {metric: _interval(values, metrics.RANGES[metric]) for metric, values in theirs.items()},
             "gain": {metric: _interval(ours[metric] - theirs[metric]) for metric in ("bss", "peak_tss", "pr_auc")},
         }
     bins = _RELIABILITY_EDGES.searchsorted(p, "right")
@@ -51,7 +52,7 @@ def score(p: Array, label: Array, blocks: Array, baselines: Mapping[str, Array],
         "rows": len(p),
         "positives": int(label.sum()),
         "threshold": threshold,
-        "metrics": {metric: _interval(values) for metric, values in ours.items()},
+        "metrics": {metric: _interval(values, metrics.RANGES[metric]) for metric, values in ours.items()},
         "baselines": compared,
         "reliability": [
             {"forecast": float(p[rows].mean()), "observed": float(label[rows].mean()), "rows": int(rows.sum())}

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -13,11 +12,12 @@ import numpy as np
 import flareless
 from flareless import progress
 from flareless.archive import flares, times
+from flareless.arguments import typed
 from flareless.errors import FlarelessError, UsageError
 from flareless.forecasting import skill, tiers
 from flareless.forecasting.model import CLASSES, MODEL_FORMAT, Block, Horizon, Model, Population, any_region
 from flareless.forecasting.situations import DISK_HISTORY, REGION_HISTORY, Situations
-from flareless.learn.dataset import Target, kept_records
+from flareless.learn.dataset import Target, kept_records, no_records
 from flareless.learn.events import DISK, Events
 from flareless.learn.families import Family, Shelf, split_names
 from flareless.store import columns, outputs, recipes, schemas
@@ -45,11 +45,12 @@ class Trained:
     simulated: bool
 
 
+@typed
 def train(
     out: str | os.PathLike[str],
     *,
     store: Location = None,
-    features: str = "physical+history",
+    features: str | Sequence[str] = "physical+history",
     horizon: float | Sequence[float] = (24, 2),
     start: times.When = None,
     end: times.When = None,
@@ -58,11 +59,8 @@ def train(
 ) -> Trained:
     """Write a model for C, M and X and above. No record or flare from `end` on reaches it."""
     hours = sorted(set(np.atleast_1d(np.array(horizon, float)).tolist()), reverse=True)
-    spans, period, names = (
-        [Target.of(one, "M").horizon for one in hours],
-        times.period(start, end),
-        split_names(features),
-    )
+    spans, period = [Target.of(one, "M").horizon for one in hours or [0]], times.period(start, end)
+    path, names = outputs.output_path(out), split_names(features)
     if any(":" in name for name in names) or len({name.partition("@")[0] for name in names}) < len(names):
         raise UsageError("train takes whole families, each once")
     opened = Store.open(store)
@@ -92,8 +90,7 @@ def train(
         horizons=horizons,
         verification=verification,
     )
-    with outputs.whole_file(path := Path(out).absolute()) as draft:
-        draft.write_text(model.model_dump_json() + "\n")
+    outputs.write_text(path, model.model_dump_json() + "\n")
     groups = len(np.unique(now.events.groups(now.harps)))
     return Trained(str(path), len(now), groups, model.flux_scale, verification, opened.simulated)
 
@@ -103,7 +100,7 @@ def _situations(
 ) -> tuple[Situations, dict[str, Family]]:
     records, _ = kept_records(store, period, [*schemas.PARAMETERS, "lon_fwt"])
     if not len(records):
-        raise FlarelessError("no records pass the quality cuts in this period; run `flareless fetch` or `ingest`")
+        raise no_records(store)
     shelf = Shelf(store, records, recipe)
     families = {
         family.kind: family for family in shelf.families([name for name in names if name != "history"]).values()

@@ -11,46 +11,37 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from flareless.archive import flares, regions, sources
-from flareless.archive.layout import Layout
-from flareless.archive.sheet import NO_TIME, Sheet, read_sheet, whole_number
-from flareless.errors import EXAMPLES, BadInput, FlarelessError, UsageError
-from flareless.forecasting import skill
+from flareless.archive import sources
+from flareless.arguments import typed
+from flareless.errors import EXAMPLES, FlarelessError, UsageError
+from flareless.forecasting import forecast_tables, skill
 from flareless.forecasting.model import CLASSES
 from flareless.forecasting.situations import in_view
-from flareless.learn.dataset import Target, kept_records
+from flareless.learn.dataset import kept_records
 from flareless.learn.events import DISK, Events
-from flareless.store import columns, results
+from flareless.store import columns, results, schemas
 from flareless.store.columns import Array
 from flareless.store.schemas import DAY, HOUR
 from flareless.store.store import Location, Store
 
 TRAILING = 120 * DAY
 
-_LAYOUT = Layout(
-    {
-        "issue_time": ("issue_time", "issued", "time", "start_time"),
-        "harpnum": ("harpnum", "harp"),
-        "noaa_ar": ("noaa_ar", "noaa", "region"),
-        "goes_class": ("goes_class", "class"),
-        "horizon_h": ("horizon_h", "horizon", "hours"),
-        "probability": ("probability", "prob", "p"),
-        "flux_scale": (),
-        "series": (),
-    },
-    ("issue_time", "goes_class", "horizon_h", "probability"),
-)
-
 
 @dataclass(frozen=True)
 class Verified:
-    """`scores` has an entry per scope, class and horizon. `unknown` rows have a window that no flare list covers."""
+    """`scores` has an entry per scope, class and horizon. `unknown` rows cannot be scored.
+
+    Of those, `unknown_harps` are of HARPs whose regions are not known, and the rest have a window that no flare list
+    covers. `in_outage` counts the rows issued while a service was down, and `series` is whose HARP numbers were used.
+    """
 
     source: str
     rows: int
     unknown: int
+    unknown_harps: int
+    in_outage: int
+    series: str
     set_aside: int
     reasons: list[str]
     flux_scale: str
@@ -58,42 +49,34 @@ class Verified:
     simulated: bool
 
 
+@typed
 def verify(
-    forecasts: str | os.PathLike[str],
+    forecasts: Any,
     *,
     store: Location = None,
     threshold: float = 0.5,
     scale: str | None = None,
-    nrt: bool = False,
+    nrt: bool | None = None,
     day_first: bool | None = None,
 ) -> Verified:
-    """Score a forecast table beside climatology and persistence, and keep the result for the report.
+    """Score files or a data frame of forecasts beside climatology and persistence, and keep the result for the report.
 
-    TSS and HSS take a probability of `threshold` or more as a yes. With `nrt`, HARP numbers are near-real-time ones.
+    TSS and HSS take a probability of `threshold` or more as a yes. `nrt` says whether HARP numbers are
+    near-real-time ones, for a table without a `series` column.
     """
     if not 0 < threshold < 1:
         raise UsageError(f"--threshold is {threshold}; give a probability between 0 and 1")
-    opened = Store.open(store)
-    files = [member for file in sources.listed([forecasts], opened.root) for member in sources.unpacked(file)]
-    parts, reasons = [], []
-    for file in files:
-        try:
-            parts.append(_rows(sheet := read_sheet(file, _LAYOUT, day_first)))
-        except BadInput as error:
-            raise FlarelessError(f"{file.file_name}: {error}") from None
-        reasons += [f"{file.file_name}: {reason}" for reason in sheet.reasons()]
-    listed = pa.concat_tables(parts)
-    rows = columns.latest(listed, ("time", "harp", "least", "horizon"))
-    if not len(rows):
-        raise FlarelessError("\n".join([f"{forecasts} holds no forecast that can be read", *reasons[:EXAMPLES]]))
-    reasons += [f"{len(listed) - len(rows)} rows repeat a later one's time and target"] * (len(rows) < len(listed))
+    opened, given = Store.open(store), sources.one_or_many(forecasts)
+    files = sources.listed(given, opened.root)
+    rows, reasons = forecast_tables.read(files, day_first)
     stated = set(rows["scale"].unique().to_pylist()) - {""}
     if not scale and len(stated) > 1:
         raise FlarelessError("the forecasts are on both flux scales; verify each apart, or give --scale")
     time, harps = columns.array(rows, "time"), columns.array(rows, "harp")
-    nrt = nrt or bool((columns.array(rows, "nrt")).any())
+    period = (int(time[0]), int(time[-1]) + DAY)
+    nrt = _is_nrt(opened, rows.filter(harps > 0), period) if nrt is None else nrt
     source = opened.near_real_time if nrt else opened
-    events = Events(opened, (int(time[0]), int(time[-1]) + DAY), scale or next(iter(stated), None), regions=source)
+    events = Events(opened, period, scale or next(iter(stated), None), regions=source)
     events.regions |= {harp: [-harp] for harp in np.unique(harps[harps < DISK]).tolist()}
     scores = list(_scores(source, events, rows, threshold))
     scored = sum(one["rows"] for one in scores)
@@ -102,60 +85,34 @@ def verify(
             "no forecast can be scored: that takes a flare list that covers its window and, for a HARP, its NOAA "
             "regions. Run `flareless fetch`, or ingest flares and regions"
         )
-    name = os.path.basename(os.path.abspath(forecasts))
     verified = Verified(
-        name, scored, len(rows) - scored, len(reasons), reasons[:EXAMPLES], events.scale, scores, opened.simulated
+        source=os.path.basename(os.path.commonpath([file.name for file in files])) or "forecasts",
+        rows=scored,
+        unknown=len(rows) - scored,
+        unknown_harps=int((~np.isin(harps, [DISK, *events.regions])).sum()),
+        in_outage=int(columns.array(rows, "in_outage").sum()),
+        series="near-real-time" if nrt else "definitive",
+        set_aside=len(reasons),
+        reasons=reasons[:EXAMPLES],
+        flux_scale=events.scale,
+        scores=scores,
+        simulated=opened.simulated,
     )
     results.save_verification(opened, dataclasses.asdict(verified))
     return verified
 
 
-def _probabilities(sheet: Sheet) -> Array:
-    in_percent = sheet.convert("probability", lambda text: text.endswith("%"), False, bool) | (
-        "%" in sheet.headings["probability"]
-    )
-    sheet.cells["probability"] = pc.utf8_trim(sheet.cells["probability"], " %")
-    values = sheet.numbers("probability") / np.where(in_percent, 100, 1)
-    if (values > 1).mean() > 0.05:
-        raise BadInput("many probabilities are above 1; if they are percentages, head the column 'probability (%)'")
-    return values
-
-
-def _rows(sheet: Sheet) -> pa.Table:
-    """A NOAA region stands in `harp` as minus its number, and the full disk as DISK."""
-    time, hours = sheet.times("issue_time"), sheet.numbers("horizon_h")
-    least = sheet.convert("goes_class", _least, math.nan, float)
-    probability, harps = _probabilities(sheet) if len(sheet) else np.zeros(0), np.full(len(sheet), DISK)
-    if "noaa_ar" in sheet:
-        numbers = sheet.convert("noaa_ar", regions.noaa_number, 0, int)
-        harps = np.where(numbers > 0, -numbers, DISK)
-    if "harpnum" in sheet:
-        numbers = sheet.convert("harpnum", whole_number, DISK, int)
-        harps = np.where(numbers > 0, numbers, harps)
-    sheet.reject((time == NO_TIME) | np.isnan(least), "the issue time or the class is missing")
-    sheet.reject(~((hours > 0) & (hours <= 24 * 365)), "the horizon is not between 0 hours and a year")
-    sheet.reject(~((probability >= 0) & (probability <= 1)), "the probability is not between 0 and 1")
-    scales = sheet.convert("flux_scale", _scale, "", object) if "flux_scale" in sheet else [""] * len(sheet)
-    nrt = (
-        sheet.convert("series", lambda text: text.lower() == "nrt", False, bool)
-        if "series" in sheet
-        else np.zeros(len(sheet), bool)
-    )
-    cells = {"time": time, "harp": harps, "least": least, "horizon": hours, "probability": probability, "nrt": nrt}
-    return sheet.kept(pa.table(cells | {"scale": pa.array(scales, pa.string())}))
-
-
-def _scale(text: str) -> str:
-    if text.lower() not in flares.SCALES:
-        raise BadInput(f"{text!r} is not {' or '.join(flares.SCALES)}")
-    return text.lower()
-
-
-def _least(text: str) -> float:
-    try:
-        return Target.of(1, text.strip("+≥>= ")).least
-    except UsageError:
-        raise BadInput(f"{text!r} is not C, M or X, or a class from C1.0 up") from None
+def _is_nrt(store: Store, of_harps: pa.Table, period: tuple[int, int]) -> bool:
+    """The two series give one number to different regions, so a wrong guess would give wrong scores."""
+    stated = set(of_harps["series"].unique().to_pylist()) - {""}
+    if len(stated) > 1:
+        raise FlarelessError("the forecasts have both near-real-time and definitive HARP numbers; verify each apart")
+    if stated or not store.near_real_time.has(schemas.RECORDS):
+        return stated == {"nrt"}
+    nrt, definitive = (len(kept_records(one, period, ["harpnum"])[0]) > 0 for one in (store.near_real_time, store))
+    if nrt and definitive and len(of_harps):
+        raise UsageError("the store has both series for this period; give --nrt or --definitive for the HARP numbers")
+    return nrt and not definitive
 
 
 def _class_name(flux: float) -> str:

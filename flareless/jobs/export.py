@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from flareless.archive import flares, times
+from flareless.arguments import checked_choice, typed, words
 from flareless.errors import FlarelessError, UsageError
+from flareless.learn import comparisons
 from flareless.learn.dataset import Dataset, Target, assemble, kept_records, labelled
 from flareless.store import columns, outputs, schemas
 from flareless.store.store import Location, Store
@@ -28,38 +30,40 @@ class Exported:
     simulated: bool
 
 
+@typed
 def export(
     table: str,
     out: str | os.PathLike[str],
     *,
     store: Location = None,
-    features: str | None = None,
+    features: str | Sequence[str] | None = None,
     horizon: float = 24,
     goes_class: str = "M",
     start: times.When = None,
     end: times.When = None,
     scale: str | None = None,
     recipe: str | None = None,
+    groups: bool = False,
 ) -> Exported:
     """Write `records`, `flares`, `features` or `dataset` (features with labels) to .parquet or .csv.
 
-    Rows are in time order and are streamed, so the table may be larger than memory.
+    Rows are in time order and are streamed, so the table may be larger than memory. `groups` adds the column `group`:
+    HARPs that share a NOAA region share their flares, and must stay on one side of a split.
     """
-    if table not in TABLES:
-        raise UsageError(f"cannot export {table!r}; the tables are {', '.join(TABLES)}")
-    path, period, target = (
-        outputs.output_path(out, ".parquet", ".csv"),
-        times.period(start, end),
-        Target.of(horizon, goes_class),
-    )
+    table, features = checked_choice("the table", table, TABLES), "+".join(words(features))
+    if (features or recipe or groups) and table in ("records", "flares"):
+        raise UsageError(f"--features, --recipe and --groups are for the tables features and dataset, not for {table}")
+    path, period = outputs.output_path(out, ".parquet", ".csv"), times.period(start, end)
+    target, scale = Target.of(horizon, goes_class), flares.checked_scale(scale)
     opened = Store.open(store)
     if table == "records":
         chunks = iter([_records(opened, period)])
     elif table == "flares":
-        chunks = iter([_flares(opened, period, flares.checked_scale(scale))])
+        chunks = iter([_flares(opened, period, scale)])
     else:
+        features = "+".join(one for name in words(features) for one in comparisons.fitting(opened, name))
         dataset = assemble(opened, [features] if features else None, period, scale, recipe)
-        chunks = _chunks(labelled(dataset, target) if table == "dataset" else dataset, features)
+        chunks = _chunks(labelled(dataset, target) if table == "dataset" else dataset, features, groups)
     return Exported(str(path), *outputs.write_table(path, chunks), opened.simulated)
 
 
@@ -85,20 +89,18 @@ def _flares(store: Store, period: tuple[int, int], scale: str | None) -> pa.Tabl
     return listed.filter((columns.array(listed, "flux") >= flares.C1) & (peak >= period[0]) & (peak < period[1]))
 
 
-def _chunks(dataset: Dataset, features: str | None) -> Iterator[pa.Table]:
+def _chunks(dataset: Dataset, features: str, groups: bool) -> Iterator[pa.Table]:
     if not dataset.families:
         raise FlarelessError("the store has no features; ingest keywords or flares, or run `flareless featurize`")
-    wanted = (
-        {dataset.names[at] for at in dataset.columns_of(features)}
-        if features and ":" in features
-        else set(dataset.names)
-    )
+    wanted = set(np.array(dataset.names)[dataset.columns_of(features)] if features else dataset.names)
     size = max(1, _VALUES_PER_CHUNK // len(dataset.names))
     for first in range(0, len(dataset), size):
         chunk = dataset.take(np.arange(first, min(first + size, len(dataset))))
         cells = {name: chunk.records[name] for name in ("harpnum", "time")}
         if "label" in chunk.records.column_names:
             cells["label"] = chunk.records["label"].cast(pa.int8())
+        if groups:
+            cells["group"] = dataset.events.groups(chunk.column("harpnum"))
         for family in chunk.distinct_families:
             values = _by_column(chunk.matrix([family], np.float32 if family.recipe else float))
             cells |= {

@@ -11,12 +11,12 @@ from typing import Any
 
 from flareless import progress
 from flareless.archive import times
-from flareless.errors import UsageError
+from flareless.arguments import checked_choice, typed, words
 from flareless.learn.dataset import kept_records
 from flareless.learn.evaluate import evaluate
 from flareless.learn.families import Shelf
 from flareless.reporting import page, published
-from flareless.store import outputs, schemas
+from flareless.store import schemas
 from flareless.store.store import Location, Store
 
 Experiment = dict[str, Any]
@@ -32,6 +32,7 @@ class Reproduced:
     simulated: bool
 
 
+@typed
 def reproduce(
     paper: str,
     *,
@@ -44,16 +45,16 @@ def reproduce(
 ) -> Reproduced:
     """Run `jonas` or `bobra` under the paper's protocol and under the strict one, and write the report."""
     papers = {"jonas": _jonas, "bobra": _bobra}
-    if paper not in papers:
-        raise UsageError(f"the paper is {paper!r}; give {' or '.join(papers)}")
-    path, opened = outputs.output_path(out or f"{paper}.html", ".html", ".htm"), Store.open(store)
+    paper = checked_choice("the paper", paper, papers)
+    pages, opened = page.Destination.of(out or f"{paper}.html", figures, "pdf"), Store.open(store)
     experiments, evaluations = list(papers[paper](opened, times.period(start, end))), []
     for number, experiment in enumerate(experiments, 1):
-        progress.log.info("Experiment %d of %d", number, len(experiments))
+        named = "; ".join(f"{name} {' '.join(words(value))}" for name, value in experiment.items() if value)
+        progress.log.info("Experiment %d of %d: %s", number, len(experiments), named)
         shared: Experiment = {"folds": folds, "start": start, "end": end}
         evaluation = evaluate(store=opened.root, **shared | experiment)
         evaluations.append(dataclasses.asdict(evaluation) | {"current": True})
-    written = page.write_page(opened, path, figures, "pdf", None, evaluations)
+    written = page.write_page(opened, pages, None, evaluations)
     return Reproduced(published.comparison(evaluations), written.path, opened.simulated)
 
 

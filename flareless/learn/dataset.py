@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from flareless.archive import flares, keywords
+from flareless import progress
+from flareless.archive import flares, keywords, times
 from flareless.errors import FlarelessError, UsageError
 from flareless.learn import catalogues
 from flareless.learn.events import Events
@@ -30,8 +31,8 @@ class Target:
 
     @classmethod
     def of(cls, hours: float, goes_class: str) -> Target:
-        if not 0 < hours <= 24 * 365:
-            raise UsageError(f"--horizon is {hours}; give hours above 0 and up to a year")
+        if not 1 / 60 <= hours <= 24 * 365:
+            raise UsageError(f"--horizon is {hours}; give hours, from a minute to a year")
         try:
             least = flares.class_flux(goes_class + "1" * (len(goes_class) == 1))
         except FlarelessError as error:
@@ -73,13 +74,16 @@ class Dataset:
         return [name for family in self.distinct_families for name in family.names]
 
     def columns_of(self, features: str) -> Array:
-        """The matrix columns of a feature set. `history:*_24h` takes a family's columns by pattern."""
+        """A feature set's columns. `history:*_24h` takes columns by pattern, and `physical:-usflux` all others."""
         position = {name: index for index, name in enumerate(self.names)}
         chosen = []
         for name in split_names(features):
-            matching = fnmatch.filter(self.families[name].names, name.partition(":")[2] or "*")
+            every, pattern = self.families[name].names, name.partition(":")[2] or "*"
+            matching = fnmatch.filter(every, pattern.removeprefix("-"))
+            if matching and pattern.startswith("-"):
+                matching = sorted(set(every) - set(matching))
             if not matching:
-                raise FlarelessError(f"no column fits {name}; they are {', '.join(self.families[name].names[:40])}")
+                raise FlarelessError(f"no column fits {name}; they are {', '.join(every[:40])}")
             chosen += matching
         return np.unique([position[name] for name in chosen])
 
@@ -97,6 +101,16 @@ def kept_records(store: Store, period: tuple[int, int], names: Sequence[str] | N
     first, last = columns.array(records, "time").searchsorted(period)
     kept = keywords.kept(records[first:last])
     return kept, int(last - first) - len(kept)
+
+
+def no_records(store: Store) -> FlarelessError:
+    time = columns.array(kept_records(store, schemas.ALL_TIME, ["harpnum"])[0], "time")
+    if not len(time):
+        return FlarelessError("the store has no records that pass the quality cuts; fetch or ingest keywords")
+    return FlarelessError(
+        f"this period has no records that pass the quality cuts; the store's are from {times.spell(time[0])} to "
+        f"{times.spell(time[-1])}"
+    )
 
 
 def assemble(
@@ -118,18 +132,24 @@ def assemble(
         else kept_records(store, period, schemas.PARAMETERS)
     )
     if not len(records):
-        raise FlarelessError("no records pass the quality cuts in this period; run `flareless ingest keywords PATH`")
+        raise no_records(store)
     shelf, time = Shelf(store, records, recipe), columns.array(records, "time")
     wanted = wanted or [shelf.available()]
     families = shelf.families([name for names in wanted for name in names])
+    if recipe and not any(family.recipe for family in families.values()):
+        raise UsageError(f"--recipe is {recipe!r}, and none of these families comes from `featurize`")
+    present = {name: family.has_values(records) for name, family in families.items() if family.recipe or family.own}
     usable = np.ones(len(records), bool)
     for names in wanted:
-        if stored := [
-            families[name].has_values(records) for name in names if families[name].recipe or families[name].own
-        ]:
+        if stored := [present[name] for name in names if name in present]:
             usable &= np.any(stored, axis=0)
     if not usable.any():
         raise FlarelessError("no record of this period has these features; run `flareless featurize`")
+    most = max((int(rows.sum()) for rows in present.values()), default=0)
+    for name, rows in present.items():
+        if rows.sum() < 0.9 * most:
+            effect = "are left out of every set" if (usable <= rows).all() else "lack its values"
+            progress.log.warning(f"{name} has only {rows.sum():,} of {most:,} records; the others {effect}.")
     events = Events(
         store,
         (max(period[0], int(time[0]) // schemas.DAY * schemas.DAY), min(period[1], int(time[-1]) + schemas.DAY)),

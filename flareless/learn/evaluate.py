@@ -4,81 +4,36 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import functools
 import importlib.metadata
 import itertools
 import math
-import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from flareless import progress
-from flareless.archive import times
-from flareless.errors import FlarelessError, UsageError
+from flareless.archive import flares, times
+from flareless.arguments import checked_choice, typed, words
+from flareless.errors import FlarelessError
 from flareless.fanout.session import Session
-from flareless.learn import models, scoring
-from flareless.learn.by_rows import ByRows, fisher_scores
+from flareless.learn import comparisons, scoring
 from flareless.learn.catalogues import CATALOGUES, READY_MADE
 from flareless.learn.dataset import Dataset, Target, assemble, labelled
-from flareless.learn.distributed import Distributed
-from flareless.learn.folds import SPLITS, Folds, make_folds
-from flareless.learn.in_memory import InMemory
+from flareless.learn.engines import LISTED_COLUMNS, Engine, Engines
+from flareless.learn.folds import SPLITS, make_folds
 from flareless.learn.linear import Fit, Problem
 from flareless.learn.models import MODELS
 from flareless.learn.scoring import Scorer, Skill, plain
+from flareless.learn.settings import Settings
 from flareless.store import results
-from flareless.store.columns import Array
 from flareless.store.store import Location, Store
 
 PROTOCOLS = ("strict", "paper")
-MAX_FOLDS = 1000
 
-_DRIVER_BYTES = 2 << 30
-_ROW_MODEL_BYTES = 4 << 30
-_LISTED_COLUMNS = 100
 _LIBRARIES = ("flareless", "numpy", "scipy", "scikit-learn", "numba", "pyarrow", "lithops")
-
-
-@dataclass(frozen=True)
-class Settings:
-    features: tuple[str, ...]
-    models: tuple[str, ...]
-    horizon: float
-    goes_class: str
-    folds: int
-    split: str
-    test_share: float
-    protocol: str
-    catalogue: str | None
-    penalties: tuple[float, ...]
-    top: int | None
-    seed: int
-    start: str | None
-    end: str | None
-    scale: str | None
-    recipe: str | None
-
-    def __post_init__(self) -> None:
-        choices: list[tuple[str, Any, Any]] = [("split", self.split, SPLITS), ("protocol", self.protocol, PROTOCOLS)]
-        choices += [("model", model, MODELS) for model in self.models or [""]]
-        choices += [("catalogue", self.catalogue, CATALOGUES)] * (self.catalogue is not None)
-        for option, value, allowed in choices:
-            if value not in allowed:
-                raise UsageError(f"--{option} is {value!r}; give one of {', '.join(allowed)}")
-        for option, sound, rule in (
-            ("features", bool(self.features), "at least one set"),
-            ("folds", 1 <= self.folds <= MAX_FOLDS, f"from 1 to {MAX_FOLDS}"),
-            ("test-share", 0 < self.test_share < 1, "between 0 and 1"),
-            ("penalty", all(0 < penalty < math.inf for penalty in self.penalties), "above 0"),
-            ("top", self.top is None or self.top > 0, "1 or more"),
-            ("seed", 0 <= self.seed < 2**32, "from 0 to 2³² − 1"),
-        ):
-            if not sound:
-                raise UsageError(f"--{option} must be {rule}")
 
 
 @dataclass(frozen=True)
@@ -92,9 +47,9 @@ class Evaluation:
     rows: int
     positives: int
     groups: int
-    metrics: dict[str, dict[str, Any]]
-    results: list[dict[str, Any]]
-    differences: list[dict[str, Any]]
+    metrics: dict[str, dict[str, Any]] = field(repr=False)
+    results: list[dict[str, Any]] = field(repr=False)
+    differences: list[dict[str, Any]] = field(repr=False)
     counts: dict[str, Any]
     fisher: dict[str, float]
     settings: dict[str, Any]
@@ -102,7 +57,19 @@ class Evaluation:
     simulated: bool
     cost_usd: float
 
+    def to_pandas(self) -> Any:
+        """A row for each feature set, model and metric, with its `mean`, `sd`, `low` and `high`."""
+        import pandas
 
+        rows = {
+            (result["features"], result["model"], metric): {name: one[name] for name in ("mean", "sd", "low", "high")}
+            for result in self.results
+            for metric, one in result["metrics"].items()
+        }
+        return pandas.DataFrame.from_dict(rows, "index", float).rename_axis(["features", "model", "metric"])
+
+
+@typed
 def evaluate(
     features: str | Sequence[str] = "physical+history",
     *,
@@ -121,7 +88,7 @@ def evaluate(
     start: times.When = None,
     end: times.When = None,
     scale: str | None = None,
-    recipe: str | None = None,
+    recipe: str | Sequence[str] | None = None,
     distributed: bool = False,
     backend: str = "localhost",
     budget: float | None = None,
@@ -133,17 +100,18 @@ def evaluate(
     """
     session = Session(backend, workers, budget)
     period, target = times.period(start, end), Target.of(horizon, goes_class)
+    split, scale = checked_choice("--split", split, SPLITS), flares.checked_scale(scale)
+    catalogue = catalogue and checked_choice("--catalogue", catalogue, CATALOGUES)
+    recipes = words(recipe)
     settings = Settings(
         features=tuple(dict.fromkeys([features] if isinstance(features, str) else features)),
-        models=tuple(
-            dict.fromkeys(re.findall(r"[^,+\s]+", (model if isinstance(model, str) else ",".join(model)).lower()))
-        ),
+        models=tuple(dict.fromkeys(checked_choice("--model", one, MODELS) for one in words(model) or [""])),
         horizon=float(horizon),
         goes_class=goes_class.upper(),
         folds=(5 if split == "time" else 100) if folds is None else folds,
         split=split,
         test_share=test_share,
-        protocol=protocol,
+        protocol=checked_choice("--protocol", protocol, PROTOCOLS),
         catalogue=catalogue,
         penalties=tuple(np.unique(np.array([] if penalty is None else penalty, float))[::-1].tolist()),
         top=top,
@@ -151,12 +119,15 @@ def evaluate(
         start=None if start is None else times.spell(period[0]),
         end=None if end is None else times.spell(period[1]),
         scale=scale,
-        recipe=recipe,
+        recipe=recipes[0] if len(recipes) == 1 else None,
     )
     opened = Store.open(store)
+    settings = dataclasses.replace(settings, features=comparisons.expanded(opened, settings.features, recipes))
     with session.open(opened, ["evaluate", dataclasses.asdict(settings)]):
         data = results.data_version(opened)
-        dataset = assemble(opened, settings.features, period, scale, recipe, ready_made=catalogue == READY_MADE)
+        dataset = assemble(
+            opened, settings.features, period, scale, settings.recipe, ready_made=catalogue == READY_MADE
+        )
         dataset = labelled(dataset, target, catalogue, seed)
         evaluation = run(dataset, settings, target, session, distributed or session.backend.cloud)
         results.save(opened, dataclasses.asdict(evaluation), data)
@@ -177,7 +148,7 @@ def run(dataset: Dataset, settings: Settings, target: Target, session: Session, 
     scorer = Scorer(dataset.column("label"), dataset.column("group"), folds)
     skills, described = [], []
     with contextlib.ExitStack() as stack:
-        engines = _Engines(dataset, folds, settings, session, distributed, stack)
+        engines = Engines(dataset, folds, settings, session, distributed, stack)
         problems = [engines.problem(*pair) for pair in itertools.product(settings.features, settings.models)]
         for features, problem in zip(
             np.repeat(settings.features, len(settings.models)).tolist(), problems, strict=True
@@ -213,86 +184,7 @@ def run(dataset: Dataset, settings: Settings, target: Target, session: Session, 
     )
 
 
-@dataclass
-class _Engines:
-    """Picks the cheapest way to fit each problem. Problems that take the same way share its work."""
-
-    dataset: Dataset
-    folds: Folds
-    settings: Settings
-    session: Session
-    force_distributed: bool
-    stack: contextlib.ExitStack
-
-    def problem(self, features: str, model: str) -> Problem:
-        columns = self.dataset.columns_of(features)
-        usual = models.WIDE_PENALTIES.get(model) if len(columns) > models.WIDE else None
-        problem = Problem(
-            model, columns, self.settings.penalties or usual or MODELS[model].penalties, top=self.settings.top
-        )
-        if self._needs_rows(problem) and self._matrix_bytes > _ROW_MODEL_BYTES:
-            raise FlarelessError(
-                f"{model}{' with --top' * bool(problem.top)} needs the {self._matrix_bytes / 2**30:.0f} GB matrix in "
-                f"memory, and the limit is {_ROW_MODEL_BYTES >> 30} GB; use ridge or lasso, or a shorter period"
-            )
-        return problem
-
-    @property
-    def _matrix_bytes(self) -> int:
-        return 8 * len(self.dataset) * len(self.dataset.names)
-
-    @staticmethod
-    def _needs_rows(problem: Problem) -> bool:
-        return problem.model not in models.FROM_MOMENTS or problem.top is not None
-
-    def for_problem(self, problem: Problem) -> InMemory | ByRows | Distributed:
-        rows, width = len(self.dataset), len(self.dataset.names)
-        if self._needs_rows(problem):
-            return self._by_rows
-        if self.force_distributed or self._matrix_bytes > _DRIVER_BYTES:
-            return self._distributed
-        if 8 * len(self.folds) * self.folds.parts * width**2 <= _DRIVER_BYTES // 2:
-            return self._in_memory
-        # With few rows, going through them for each fold is less work than any table of moments.
-        return self._by_rows if rows < 2 * width or len(problem.columns) < _LISTED_COLUMNS else self._distributed
-
-    @functools.cached_property
-    def _values(self) -> Array:
-        return self.dataset.matrix()
-
-    @functools.cached_property
-    def _in_memory(self) -> InMemory:
-        return InMemory(self._values, self.dataset.column("label"), self.folds)
-
-    @functools.cached_property
-    def _by_rows(self) -> ByRows:
-        return ByRows(self._values, self.dataset.column("label"), self.folds, self.settings.seed)
-
-    @functools.cached_property
-    def _distributed(self) -> Distributed:
-        scratch = self.session.scratch(self.dataset.store, results.data_version(self.dataset.store))
-        return Distributed(self.dataset, self.folds, self.session, self.stack.enter_context(scratch))
-
-    def fisher(self) -> dict[str, float]:
-        """A description on all rows, for results that rank features. `top` ranks each training part anew."""
-        if len(self.dataset.names) > _LISTED_COLUMNS or not (
-            self.settings.catalogue or "lasso" in self.settings.models
-        ):
-            return {}
-        known = ~np.isnan(self._values).all(axis=0)
-        values = self._values[:, known]
-        scores = fisher_scores(
-            np.where(np.isnan(values), np.nanmedian(values, axis=0), values), self.dataset.column("label")
-        )
-        return dict(
-            sorted(
-                zip(np.array(self.dataset.names)[known].tolist(), scores.tolist(), strict=True),
-                key=lambda item: -item[1],
-            )
-        )
-
-
-def _best_on_test_parts(engine: InMemory | ByRows | Distributed, problem: Problem, scorer: Scorer) -> Problem:
+def _best_on_test_parts(engine: Engine, problem: Problem, scorer: Scorer) -> Problem:
     """The papers' choice: the one penalty with the best mean peak TSS. It has seen the test parts."""
     candidates = [dataclasses.replace(problem, penalties=(penalty,)) for penalty in problem.penalties]
     skills = [scorer.peak_tss(engine.fit(dataclasses.replace(one, validate=False))[0]) for one in candidates]
@@ -318,7 +210,7 @@ def _described(dataset: Dataset, problem: Problem, fits: Sequence[Fit], skill: S
     }
     if fitted := [fit.coefficients for fit in fits if fit.coefficients is not None]:
         mean, spread = np.mean(fitted, axis=0), np.std(fitted, axis=0)
-        largest = np.argsort(-np.abs(mean), kind="stable")[:_LISTED_COLUMNS]
+        largest = np.argsort(-np.abs(mean), kind="stable")[:LISTED_COLUMNS]
         described["coefficients"] = {
             str(names[at]): {"mean": float(mean[at]), "sd": float(spread[at])} for at in largest
         }

@@ -40,6 +40,17 @@ def _by_harp(harps: Array) -> Iterator[tuple[int, Array]]:
         yield int(harps[order[start]]), order[start:stop]
 
 
+def _spans_by_region(coverage: pa.Table) -> dict[int, Array]:
+    """The starts and ends of what the lists cover: for DISK, for any region (0), and for those with their own lists."""
+    found: dict[int, list[spans.Span]] = defaultdict(list, {DISK: [], 0: []})
+    covered = zip(columns.array(coverage, "start").tolist(), columns.array(coverage, "end").tolist(), strict=True)
+    for span, row in zip(covered, coverage.select(["noaa_ar", "with_regions"]).to_pylist(), strict=True):
+        for number in [row["noaa_ar"]] if row["noaa_ar"] else [DISK, *[0] * row["with_regions"]]:
+            found[number].append(span)
+    shared = spans.union(found[0])
+    return {number: np.array(spans.union([(-2, -1), *own, *shared * (number > 0)])).T for number, own in found.items()}
+
+
 class Events:
     """The store's flares on one flux scale: `scale`, or else the one that the period's flares are listed on."""
 
@@ -72,24 +83,26 @@ class Events:
         self.regions: dict[int, list[int]] = {}
         for pair in (regions or store).table(schemas.REGIONS).to_pylist():
             self.regions.setdefault(pair["harpnum"], []).extend([pair["noaa_ar"]] if pair["noaa_ar"] else [])
-        self._spans: dict[int, list[spans.Span]] = defaultdict(list)
-        coverage = store.table(schemas.COVERAGE)
-        covered = zip(columns.array(coverage, "start").tolist(), columns.array(coverage, "end").tolist(), strict=True)
-        for span, row in zip(covered, coverage.select(["noaa_ar", "with_regions"]).to_pylist(), strict=True):
-            for number in [row["noaa_ar"]] if row["noaa_ar"] else [DISK, *[0] * row["with_regions"]]:
-                self._spans[number].append(span)
+        self._spans = _spans_by_region(store.table(schemas.COVERAGE))
 
     def of_harps(self, harps: Iterable[int]) -> Flares:
         numbers = [number for harp in harps for number in ([DISK] if harp == DISK else self.regions.get(harp, []))]
         return self._flares if DISK in numbers else self._flares[np.isin(self._numbers, numbers)]
 
-    def _covered(self, harp: int, first: Array, last: Array, grace: int = 0) -> Array:
-        """Whether the lists know of every flare of this HARP from `first` to `grace` before `last`."""
-        covered = np.full(len(first), harp in self.regions or harp == DISK)
+    def _covered_until(self, harp: int, time: Array) -> Array:
+        """The end of the last span to start by each time in which the lists know every flare of this HARP, or −1."""
+        until = np.full(len(time), schemas.NEVER if harp in self.regions or harp == DISK else -1)
         for number in [DISK] if harp == DISK else self.regions.get(harp) or [0]:
-            starts, ends = np.array(spans.union([(-2, -1), *self._spans[number], *self._spans[min(number, 0)]])).T
-            covered &= last - grace <= ends[starts.searchsorted(first, "right") - 1]
-        return covered
+            starts, ends = self._spans.get(number, self._spans[min(number, 0)])
+            until = np.minimum(until, ends[starts.searchsorted(time, "right") - 1])
+        return until
+
+    def heard_until(self, harps: Array, time: Array) -> Array:
+        """Each time itself if the lists cover it, and otherwise the last instant before it that they do."""
+        heard = np.empty(len(time), np.int64)
+        for harp, rows in _by_harp(harps):
+            heard[rows] = np.minimum(time[rows], self._covered_until(harp, time[rows]) - 1)
+        return heard
 
     def flaring(self, harps: Array, first: Array, last: Array, least: float) -> Array:
         """1 if a flare of flux `least` or more peaks in (first, last], 0 if none does, NaN if that is unknown."""
@@ -98,7 +111,7 @@ class Events:
             flares = self.of_harps([harp])
             peaks, after, until = flares.peak[flares.flux >= least], first[rows], last[rows]
             flared = peaks.searchsorted(until, "right") > peaks.searchsorted(after, "right")
-            labels[rows] = np.where(flared | self._covered(harp, np.maximum(after, 0), until), flared, np.nan)
+            labels[rows] = np.where(flared | (until <= self._covered_until(harp, np.maximum(after, 0))), flared, np.nan)
         return labels
 
     def in_flash_phase(self, harps: Array, time: Array, least: float) -> Array:
@@ -111,12 +124,12 @@ class Events:
             inside[rows] = begun > flares.peak.searchsorted(time[rows])
         return inside
 
-    def write_history(self, harps: Array, time: Array, out: Array, grace: int = 0) -> None:
-        """The 35 history features, NaN where no list with regions covers the time or ends within `grace` of it."""
+    def write_history(self, harps: Array, time: Array, out: Array) -> None:
+        """The 35 history features, NaN where no list with regions covers the time."""
         for harp, rows in _by_harp(harps):
             flares, at = self.of_harps([harp]), time[rows]
             values = history.flare_history(at, flares.peak, flares.flux)
-            values[~self._covered(harp, at, at + 1, grace)] = np.nan
+            values[self._covered_until(harp, at) <= at] = np.nan
             out[rows] = values
 
     def groups(self, harps: Array) -> Array:

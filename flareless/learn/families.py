@@ -21,8 +21,8 @@ from flareless.store.own_features import OwnFeatures
 from flareless.store.recipes import StoredRecipe
 from flareless.store.store import Store
 
-_FEATURIZED = re.compile(r"computed|hmi|aia\d+")
-_FAMILY = re.compile(rf"({_FEATURIZED.pattern})@.+|[a-z]\w*(:.+)?")
+FEATURIZED = re.compile(r"computed|hmi|aia\d+")
+_FAMILY = re.compile(rf"({FEATURIZED.pattern})@.+|[a-z]\w*(:.+)?")
 _ORDER = ("physical", "computed", "history", "hmi")
 
 
@@ -81,7 +81,8 @@ def split_names(features: str | Sequence[str]) -> list[str]:
 
 def _no_such_family(name: str, own: Sequence[str]) -> UsageError:
     choices = ", ".join(["physical", "computed", "history", "hmi", "aia171", "aia193", "aia1600", *own])
-    return UsageError(f"{name!r} is not a feature family; join some of these with +: {choices}")
+    hint = f". One parameter is physical:{name}" * (name in schemas.PARAMETERS)
+    return UsageError(f"{name!r} is not a feature family; join some of these with +: {choices}{hint}")
 
 
 class Shelf:
@@ -125,7 +126,7 @@ class Shelf:
         if kind in self._own:
             own = own_features.load(self._store, self._own[kind])
             return Family(kind, own.names, own=own)
-        if not _FEATURIZED.fullmatch(kind):
+        if not FEATURIZED.fullmatch(kind):
             raise _no_such_family(name, list(self._own))
         name = name.partition(":")[0]
         recipe = recipes.pick(self._recipes, f"{name}@{self._recipe}" if self._recipe and name == kind else name)

@@ -33,7 +33,7 @@ class Skill:
     thresholds: Array
 
     def summary(self) -> dict[str, dict[str, Any]]:
-        described = _described(self.by_fold, self.resampled)
+        described = _described(self.by_fold, self.resampled, [metrics.RANGES[name] for name in METRICS])
         return {
             name: described[name] | {"folds": plain(values)}
             for name, values in zip(METRICS, self.by_fold.T, strict=True)
@@ -41,7 +41,7 @@ class Skill:
 
     def less(self, other: Skill) -> dict[str, dict[str, Any]]:
         """The paired difference."""
-        return _described(self.by_fold - other.by_fold, self.resampled - other.resampled)
+        return _described(self.by_fold - other.by_fold, self.resampled - other.resampled, [(-np.inf, np.inf)])
 
 
 def plain(values: Any) -> Any:
@@ -49,10 +49,10 @@ def plain(values: Any) -> Any:
     return np.where(np.isnan(values), np.array(None), np.asarray(values, float)).tolist()
 
 
-def _described(by_fold: Array, resampled: Array) -> dict[str, dict[str, Any]]:
+def _described(by_fold: Array, resampled: Array, ranges: Any) -> dict[str, dict[str, Any]]:
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         error = np.sqrt(len(resampled) - 1) * np.nanstd(resampled, axis=0)
-        low, high = np.nanmean(by_fold, axis=0) + np.outer([-1.96, 1.96], error)
+        low, high = np.clip(np.nanmean(by_fold, axis=0) + np.outer([-1.96, 1.96], error), *np.transpose(ranges))
         figures = {
             "mean": np.nanmean(by_fold, axis=0),
             "sd": np.nanstd(by_fold, axis=0, ddof=1),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import dataclasses
 import io
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,24 +11,27 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import matplotlib
 import pyarrow as pa
 
 import flareless
-from flareless import progress
-from flareless.errors import FlarelessError, UsageError
+from flareless import progress, rendering
+from flareless.arguments import checked_choice, typed
+from flareless.errors import FlarelessError
 from flareless.features.history import DECAY_HOURS
 from flareless.learn.evaluate import evaluate
 from flareless.reporting import figures as drawing
 from flareless.reporting import gallery, published
 from flareless.reporting.gallery import Picture
 from flareless.reporting.status import status
-from flareless.store import outputs, results
+from flareless.store import outputs, results, schemas
 from flareless.store.store import Location, Store
 
 DECAY_SETS = tuple(f"history:*_{hours}h" for hours in DECAY_HOURS)
 MOST_EVALUATIONS = 30
+PAGE_SUFFIXES = (".html", ".htm")
+
+_SCORES = "scores.csv"
 
 Evaluation = Mapping[str, Any]
 _SHARED_SETTINGS = ("horizon", "goes_class", "folds", "split", "seed", "start", "end", "scale")
@@ -41,6 +45,22 @@ class Report:
     simulated: bool
 
 
+@dataclass(frozen=True)
+class Destination:
+    """Where the page goes, and the folder for its figures if they are wanted."""
+
+    page: Path
+    figures: Path | None
+    figure_format: str
+
+    @classmethod
+    def of(cls, out: str | os.PathLike[str], figures: str | os.PathLike[str] | None, figure_format: str) -> Destination:
+        folder = outputs.output_path(os.path.join(figures, _SCORES)).parent if figures else None
+        chosen = checked_choice("--figure-format", figure_format, ("pdf", "svg"))
+        return cls(outputs.output_path(out, *PAGE_SUFFIXES), folder, chosen)
+
+
+@typed
 def report(
     out: str | os.PathLike[str] = "report.html",
     *,
@@ -53,22 +73,14 @@ def report(
 
     With `figures`, each figure and scores.csv are also saved in that folder.
     """
-    path, opened = outputs.output_path(out, ".html", ".htm"), Store.open(store)
-    if figure_format not in ("pdf", "svg"):
-        raise UsageError(f"--figure-format is {figure_format!r}; give pdf or svg")
-    return write_page(opened, path, figures, figure_format, harp, _with_cheap_results(opened))
+    destination, opened = Destination.of(out, figures, figure_format), Store.open(store)
+    return write_page(opened, destination, harp, _with_cheap_results(opened))
 
 
-def write_page(
-    store: Store,
-    path: Path,
-    figures: str | os.PathLike[str] | None,
-    figure_format: str,
-    harp: int | None,
-    evaluations: Sequence[Evaluation],
-) -> Report:
+def write_page(store: Store, to: Destination, harp: int | None, evaluations: Sequence[Evaluation]) -> Report:
     ordered = sorted(evaluations, key=_prominence)
-    finding, files = _finding(ordered), list[str]()
+    verifications = results.verifications(store)[-MOST_EVALUATIONS:]
+    finding, files = _finding(ordered) or _verified_finding(verifications), list[str]()
 
     def shown(pictures: Iterator[Picture], prefix: str) -> list[dict[str, str]]:
         drawn = []
@@ -77,10 +89,10 @@ def write_page(
                 picture.figure.suptitle("simulated data", x=0.99, ha="right", fontsize=7, color=drawing.COLOURS[1])
             picture.figure.savefig(content := io.BytesIO(), format="svg", metadata={"Date": None})
             drawn.append({"caption": picture.caption, "svg": base64.b64encode(content.getvalue()).decode()})
-            if figures is not None:
-                files.append(str(target := Path(figures, f"{prefix}{picture.name}.{figure_format}").absolute()))
+            if to.figures:
+                files.append(str(target := to.figures / f"{prefix}{picture.name}.{to.figure_format}"))
                 with outputs.whole_file(target) as draft:
-                    picture.figure.savefig(draft, format=figure_format)
+                    picture.figure.savefig(draft, format=to.figure_format)
         return drawn
 
     with matplotlib.rc_context(drawing.STYLE):
@@ -95,15 +107,13 @@ def write_page(
         ]
         verified = [
             {"pictures": shown(gallery.of_verification(one), f"verified-{number}-"), **one}
-            for number, one in enumerate(results.verifications(store)[-MOST_EVALUATIONS:], 1)
+            for number, one in enumerate(verifications, 1)
         ]
-    if figures is not None and ordered:
-        outputs.write_table(scores := Path(figures, "scores.csv").absolute(), [_scores(ordered)])
+    if to.figures and ordered:
+        outputs.write_table(scores := to.figures / _SCORES, [_scores(ordered)])
         files.append(str(scores))
-    loader = jinja2.PackageLoader("flareless.reporting", ".")
-    environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.filters |= {"count": "{:,}".format, "file_name": os.path.basename}
-    page = environment.get_template("page.html").render(
+    filters = {"count": "{:,}".format, "file_name": os.path.basename}
+    page = rendering.template(__file__, "page.html", filters).render(
         finding=finding,
         status=status(store=store.root),
         pictures=pictures,
@@ -114,9 +124,8 @@ def write_page(
         metrics=drawing.METRIC_NAMES,
         version=flareless.__version__,
     )
-    with outputs.whole_file(path) as draft:
-        draft.write_text(page, "utf-8", "replace")
-    return Report(str(path), finding, files, store.simulated)
+    outputs.write_text(to.page, page)
+    return Report(str(to.page), finding, files, store.simulated)
 
 
 def _with_cheap_results(store: Store) -> list[Evaluation]:
@@ -132,12 +141,15 @@ def _with_cheap_results(store: Store) -> list[Evaluation]:
         wanted.append((["physical+history", "physical", "history"], ["ridge", "lasso"]))
     if not any(map(gallery.decay_results, current)):
         wanted.append((list(DECAY_SETS), ["ridge"]))
-    for features, models in wanted:
+    stored = results.load(store)
+    for features, models in wanted if store.has(schemas.RECORDS) else ():
         try:
-            evaluate(features, store=store.root, model=models, **task)
+            stored.append(
+                dataclasses.asdict(evaluate(features, store=store.root, model=models, **task)) | {"current": True}
+            )
         except FlarelessError as error:
             progress.log.warning("The report has no results for %s: %s", features[0], error)
-    return list(results.load(store)[-MOST_EVALUATIONS:])
+    return list(stored[-MOST_EVALUATIONS:])
 
 
 def _prominence(evaluation: Evaluation) -> tuple[Any, ...]:
@@ -161,7 +173,7 @@ def _finding(evaluations: Sequence[Evaluation]) -> str:
     """Of the first result that the user asked for, not the best: the best of many is biased upward."""
     scored = [one for one in evaluations if one["metrics"]["tss"]["mean"] is not None]
     if not scored:
-        return "This store has no scores yet: they take records, a flare list and enough flaring regions."
+        return ""
     evaluation = scored[0]
     settings, result, tss = evaluation["settings"], evaluation["results"][0], evaluation["metrics"]["tss"]
     tested = {
@@ -177,6 +189,20 @@ def _finding(evaluations: Sequence[Evaluation]) -> str:
         f"{result['features']} features forecast flares of class {settings['goes_class']} and above within "
         f"{settings['horizon']:g} hours with a true skill statistic of {tss['mean']:.2f}{interval}"
         f"{'' if evaluation['current'] else ', before the data last changed'}."
+    )
+
+
+def _verified_finding(verifications: Sequence[Mapping[str, Any]]) -> str:
+    scores = [
+        one for latest in verifications[-1:] for one in latest["scores"] if one["metrics"]["bss"]["mean"] is not None
+    ]
+    if not scores:
+        return "This store has no scores yet: they take records, a flare list and enough flaring regions."
+    one = max(scores, key=lambda one: (one["goes_class"] == "M", one["horizon_h"] == 24, one["scope"] == "full disk"))
+    return (
+        f"The {one['rows']:,} forecasts in {verifications[-1]['source']} for the {one['scope']}, of class "
+        f"{one['goes_class']} and above within {one['horizon_h']:g} hours, have a Brier skill of "
+        f"{one['metrics']['bss']['mean']:.2f}."
     )
 
 

@@ -25,6 +25,7 @@ class Answered(StorageError):
 
     def __init__(self, subject: str, code: str) -> None:
         advice = "; renew your credentials and run the same command" * (code in _STALE_CREDENTIALS)
+        advice += "; there is no such bucket" * (code == "NoSuchBucket")
         super().__init__(f"{subject}: the service answered {code}{advice}")
         self.code = code
 
@@ -78,7 +79,11 @@ class Bucket:
             request_checksum_calculation="when_required" if on_ibm else "when_supported",
         )
         with service_errors(f"{scheme}://"):
-            self._client = boto3.client("s3", config=config, **(_cos_settings() if on_ibm else {}))
+            settings = _cos_settings() if on_ibm else {}
+            try:
+                self._client = boto3.client("s3", config=config, **settings)
+            except ValueError:
+                raise UsageError(f"the endpoint of {scheme}:// must be an address such as https://host") from None
         self._client.meta.events.register("before-send.s3", _count_attempt)
 
     def forget_connections(self) -> None:

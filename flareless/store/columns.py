@@ -31,6 +31,11 @@ def build(schema: pa.Schema, columns: Mapping[str, Any]) -> pa.Table:
     return pa.table(dict(zip(schema.names, arrays, strict=True)), schema=schema)
 
 
+def changed(table: pa.Table, **cells: Any) -> pa.Table:
+    """The table with other values in some of its columns."""
+    return build(table.schema, dict(zip(table.column_names, table.columns, strict=True)) | cells)
+
+
 def record_keys(table: pa.Table) -> Array:
     """One sortable integer per (time, harpnum): whole seconds above 24 bits of HARP number."""
     return array(table, "time") // 1000 << 24 | array(table, "harpnum")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
@@ -10,11 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from flareless.errors import StorageError
 from flareless.store import columns, objects
 from flareless.store.columns import Array
 from flareless.store.entry import new_name
 from flareless.store.schemas import FEATURE_INDEX, FEATURE_ROWS
-from flareless.store.store import Store
+from flareless.store.store import Store, damaged
 
 _STATE = [name for name in FEATURE_ROWS.names if name != "values"]
 
@@ -26,6 +28,8 @@ def write(store: Store, name: str, rows_by_recipe: Sequence[pa.Table]) -> None:
 
 def _index_of(store: Store, key: str) -> pa.Table:
     with store.parquet(key) as file:
+        if file.schema_arrow.names != FEATURE_ROWS.names:
+            raise damaged(store.uri(key), "it holds no feature rows")
         rows = file.read(_STATE, use_threads=False)
         sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
     place = {
@@ -42,7 +46,10 @@ def index(store: Store, save: bool = False) -> dict[str, pa.Table]:
     The saved index is only a cache: objects that it lacks are read, and objects that are gone are dropped.
     """
     present = store.keys("features")
-    known = pa.concat_tables([FEATURE_INDEX.empty_table(), *map(store.read_parquet, store.keys("feature_index"))])
+    known = FEATURE_INDEX.empty_table()
+    for key in store.keys("feature_index"):
+        with contextlib.suppress(StorageError):
+            known = pa.concat_tables([known, store.read_parquet(key, FEATURE_INDEX.names)])
     known = known.filter(pc.is_in(known["object"], pa.array(present, pa.string())))
     unread = sorted(set(present) - set(pc.unique(known["object"]).to_pylist()))
     if unread:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import threading
 from typing import TYPE_CHECKING, Any
@@ -26,7 +27,9 @@ def is_remote(uri: str) -> bool:
 
 def locate(location: str | os.PathLike[str]) -> str:
     """The absolute address of what a user typed."""
-    text = os.fspath(location)
+    text = re.sub(r"^(s3|cos):/(?!/)", r"\1://", os.fspath(location))  # pathlib drops one slash.
+    if text.rstrip("/") in ("", "s3:", "cos:") and text != "/":
+        raise UsageError(f"{text!r} names no folder or bucket")
     if is_remote(text):
         return text.rstrip("/")
     if "://" in text:

@@ -13,14 +13,33 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from flareless.errors import UsageError
+from flareless.errors import StorageError, UsageError
+from flareless.store import objects
 from flareless.store.folder import whole_file
+from flareless.store.store import MARKER, OWN_FOLDERS
 
 
 def output_path(path: str | os.PathLike[str], *suffixes: str) -> Path:
-    if "://" in os.fspath(path) or Path(path).suffix.lower() not in suffixes:
-        raise UsageError(f"cannot write {path}: give a local file name that ends in {' or '.join(suffixes)}")
-    return Path(path).expanduser().absolute()
+    """Where a result will go, checked before the work that makes it. With `suffixes`, it must end in one."""
+    if objects.is_remote(located := objects.locate(path)):
+        raise UsageError(f"cannot write {path}: give a file on this machine")
+    target = Path(located)
+    if target.is_dir():
+        raise UsageError(f"cannot write {path}: it is a folder")
+    if suffixes and target.suffix.lower() not in suffixes:
+        raise UsageError(f"cannot write {path}: give a name that ends in {' or '.join(suffixes)}")
+    for inside in (real := Path(os.path.realpath(target)), *real.parents):
+        if inside.name in (MARKER, "recipes", *OWN_FOLDERS) and (inside.parent / MARKER).exists():
+            raise UsageError(f"cannot write {path}: {inside} belongs to a store")
+    nearest = next(folder for folder in real.parents if folder.exists())
+    if (target.is_file() or not target.exists()) and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise StorageError(f"cannot write {path}: {nearest} is read-only, or is no folder")
+    return target
+
+
+def write_text(path: Path, text: str) -> None:
+    with whole_file(path) as draft:
+        draft.write_text(text, "utf-8", "replace")
 
 
 def _for_spreadsheets(column: Any) -> Any:

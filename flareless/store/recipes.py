@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from flareless.errors import FlarelessError
 from flareless.store import schemas
 from flareless.store.columns import Array
-from flareless.store.store import Store
+from flareless.store.store import Store, damaged
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,10 @@ class StoredRecipe:
 
 
 def save(store: Store, recipe: StoredRecipe, settings: Mapping[str, Any], filters: Array | None) -> None:
+    if filters is not None and not store.keys(f"recipes/{recipe.hash}.npy"):
+        np.save(content := io.BytesIO(), filters)
+        store.write(f"recipes/{recipe.hash}.npy", content.getbuffer())
     if not store.keys(f"recipes/{recipe.hash}.json"):
-        if filters is not None:
-            np.save(content := io.BytesIO(), filters)
-            store.write(f"recipes/{recipe.hash}.npy", content.getbuffer())
         store.write_json(f"recipes/{recipe.hash}.json", {"family": recipe.family, "settings": settings})
     known = {name for other in stored(store) if other.hash == recipe.hash for name in other.names}
     fields = {"family": recipe.family, "recipe": recipe.hash, "width": recipe.width}
@@ -47,7 +47,11 @@ def settings_of(store: Store, recipe_hash: str) -> dict[str, Any]:
 def load(store: Store, recipe_hash: str) -> tuple[str, dict[str, Any], Array | None]:
     """The family, settings and filters."""
     saved = store.read_json(f"recipes/{recipe_hash}.json")
-    filters = None if saved["family"] == "computed" else np.load(io.BytesIO(store.read(f"recipes/{recipe_hash}.npy")))
+    try:
+        key = f"recipes/{recipe_hash}.npy"
+        filters = None if saved["family"] == "computed" else np.load(io.BytesIO(store.read(key)))
+    except (EOFError, ValueError) as error:
+        raise error if isinstance(error, FlarelessError) else damaged(store.uri(key), error) from None
     return saved["family"], saved["settings"], filters
 
 

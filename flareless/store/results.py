@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+from flareless import progress
+from flareless.errors import StorageError
 from flareless.store import objects, own_features, schemas
 from flareless.store.entry import new_name
-from flareless.store.store import Store
+from flareless.store.store import Store, damaged
 
 _LABEL_TABLES = (schemas.RECORDS, schemas.REGIONS, schemas.FLARES, schemas.COVERAGE, schemas.CATALOGUE)
 
@@ -23,14 +25,13 @@ def data_version(store: Store) -> dict[str, str]:
 
 
 def save(store: Store, evaluation: Mapping[str, Any], data: Mapping[str, str]) -> None:
-    store.write_json(f"results/{new_name()}.json", {**evaluation, "data": data})
+    _keep(store, "results", {**evaluation, "data": data})
 
 
 def load(store: Store) -> list[dict[str, Any]]:
     """The latest result for each settings, oldest first. `current` is false if the data have changed since."""
     now, latest = data_version(store), dict[str, Any]()
-    for key in store.keys("results"):
-        result = store.read_json(key)
+    for result in _kept(store, "results", "settings"):
         settings = result["settings"]
         used = ["tables", *["features"] * bool(settings["recipes"]), *(f"own {name}" for name in settings["own"])]
         latest.pop(identity := repr(settings), None)
@@ -39,9 +40,28 @@ def load(store: Store) -> list[dict[str, Any]]:
 
 
 def save_verification(store: Store, verification: Mapping[str, Any]) -> None:
-    store.write_json(f"verifications/{new_name()}.json", verification)
+    _keep(store, "verifications", verification)
 
 
 def verifications(store: Store) -> list[dict[str, Any]]:
     """The latest for each file name."""
-    return list({one["source"]: one for one in map(store.read_json, store.keys("verifications"))}.values())
+    return list({one["source"]: one for one in _kept(store, "verifications", "source")}.values())
+
+
+def _keep(store: Store, folder: str, scores: Mapping[str, Any]) -> None:
+    """Scores are worth having even from a store that is read-only or full."""
+    try:
+        store.write_json(f"{folder}/{new_name()}.json", scores)
+    except StorageError as error:
+        progress.log.warning("These scores are not kept for the report: %s", error)
+
+
+def _kept(store: Store, folder: str, field: str) -> Iterator[dict[str, Any]]:
+    for key in store.keys(folder):
+        try:
+            if not isinstance(scores := store.read_json(key), dict) or field not in scores:
+                raise damaged(store.uri(key), "it holds no scores")
+        except StorageError as error:
+            progress.log.warning("Left out: %s", error)
+        else:
+            yield scores

@@ -11,6 +11,7 @@ from flareless.parameter_names import PARAMETERS
 
 FORMAT_VERSION = 1
 NRT_FOLDER = "nrt"  # A store within the store: near-real-time HARPs have numbers of their own.
+SIMULATED_SUN = "simulated/sun.json"  # The demo writes its files beside this.
 
 TIME = pa.timestamp("ms", "UTC")
 MINUTE = 60_000
@@ -49,6 +50,8 @@ def _floats(*names: str) -> list[tuple[str, pa.DataType]]:
     return [(name, pa.float64()) for name in names]
 
 
+# The path and a hash of the file that gave a row, and whether a later reading of that file took it back.
+PROVENANCE = [("origin", pa.string()), ("digest", pa.string()), ("withdrawn", pa.bool_())]
 _RECORD = [("harpnum", pa.int32()), ("time", TIME)]
 # `copy` is the key of the store's own copy, or null for a file registered where it lies.
 _FILE = [("source", pa.string()), ("stamp", pa.uint64()), ("size", pa.int64()), ("copy", pa.string())]
@@ -60,7 +63,9 @@ RECORDS = Table(
     ("time", "harpnum"),
     latest="cell",
 )
-REGIONS = Table("regions", pa.schema([("harpnum", pa.int32()), ("noaa_ar", pa.int32())]), ("harpnum", "noaa_ar"))
+REGIONS = Table(
+    "regions", pa.schema([("harpnum", pa.int32()), ("noaa_ar", pa.int32()), *PROVENANCE]), ("harpnum", "noaa_ar")
+)
 CATALOGUE = Table(
     "catalogue",
     pa.schema([("noaa_ar", pa.int32()), ("time", TIME), ("label", pa.bool_()), *_floats(*PARAMETERS)]),
@@ -76,6 +81,7 @@ FLARES = Table(
             ("noaa_ar", pa.int32()),
             ("scale", pa.string()),
             ("source", pa.string()),
+            *PROVENANCE,
         ]
     ),
     ("peak", "flux", "scale", "noaa_ar", "start", "source"),
@@ -84,7 +90,7 @@ _SPAN = [("start", TIME), ("end", TIME)]
 # The list `source` knows of every flare in [start, end): on the whole Sun, or in `noaa_ar` alone.
 COVERAGE = Table(
     "coverage",
-    pa.schema([*_SPAN, ("noaa_ar", pa.int32()), ("with_regions", pa.bool_()), ("source", pa.string())]),
+    pa.schema([*_SPAN, ("noaa_ar", pa.int32()), ("with_regions", pa.bool_()), ("source", pa.string()), *PROVENANCE]),
     ("start", "end", "noaa_ar", "with_regions", "source"),
 )
 # What a service has given in full and is not asked for again: every `minutes`, of one HARP or (null) of all.

@@ -6,6 +6,7 @@ import contextlib
 import time
 from collections.abc import Iterator
 
+from flareless.errors import StorageError
 from flareless.store.entry import new_name
 from flareless.store.store import Store
 
@@ -32,7 +33,8 @@ def temporary(store: Store) -> Iterator[str]:
     try:
         yield folder
     finally:
-        store.remove(folder)
+        with contextlib.suppress(StorageError):  # It must not hide the job's own error, and is cleared later.
+            store.remove(folder)
 
 
 @contextlib.contextmanager

@@ -19,10 +19,16 @@ from flareless.store import objects, tables
 from flareless.store.ranged import RangedFile
 from flareless.store.schemas import FORMAT_VERSION, NRT_FOLDER, Table
 
-_MARKER = "flareless.json"
-_LITTER = re.compile(r"/\.|\.(parquet|json|npy)[^/]+$|[~#]$|/(Thumbs\.db|desktop\.ini)$")
+MARKER = "flareless.json"
+# The folders whose objects are all named by us. Anything else there is litter, or a copy that someone made.
+OWN_FOLDERS = ("tables", "features", "feature_index", "own_features", "results", "verifications", "ledgers")
+_OWN_NAME = re.compile(r".*/([0-9a-f-]|_to_)+\.(parquet|json)")
 
 Location = str | os.PathLike[str] | None
+
+
+def damaged(uri: str, cause: object) -> StorageError:
+    return StorageError(f"cannot read {uri} ({cause}); restore it, or delete it and run its stage again")
 
 
 @dataclass(frozen=True)
@@ -32,7 +38,7 @@ class Store:
 
     @staticmethod
     def locate(location: Location) -> str:
-        location = location or os.environ.get("FLARELESS_STORE")
+        location = os.environ.get("FLARELESS_STORE") if location is None else location
         if not location:
             raise UsageError("no store is named: give --store FOLDER or s3://bucket/prefix, or set FLARELESS_STORE")
         return objects.locate(location)
@@ -47,21 +53,31 @@ class Store:
         if (create or write) and os.path.isdir(store.root) and not os.access(store.root, os.W_OK):
             raise StorageError(f"{store.root} is read-only, and this command adds to it; work on a copy")
         try:
-            marker = store.read_json(_MARKER)
+            marker = store.read_json(MARKER)
         except NotADirectoryError:
             raise FlarelessError(f"{store.root} is a file; a store is a folder or a bucket") from None
         except FileNotFoundError:
             if not create:
-                raise FlarelessError(f"there is no store at {store.root}; `flareless ingest` makes one") from None
-            store.write_json(_MARKER, {"format": FORMAT_VERSION, "simulated": simulated})
+                raise FlarelessError(
+                    f"there is no store at {store.root}; `flareless fetch` or `ingest` makes one"
+                ) from None
+            store.write_json(MARKER, {"format": FORMAT_VERSION, "simulated": simulated})
             return store
         found = marker.get("format") if isinstance(marker, dict) else None
+        if not isinstance(found, int):
+            raise damaged(store.uri(MARKER), "it names no format")
         if found != FORMAT_VERSION:
             raise FlarelessError(
                 f"{store.root} has store format {found}, and this flareless reads format {FORMAT_VERSION}; "
                 "upgrade flareless"
             )
         return cls(store.root, bool(marker.get("simulated")))
+
+    def unmake(self) -> None:
+        """Undo the making of a store to which nothing was added."""
+        self.delete(MARKER)
+        with contextlib.suppress(OSError):
+            os.rmdir(self.root)
 
     @property
     def near_real_time(self) -> Store:
@@ -92,9 +108,10 @@ class Store:
         objects.delete(self.uri(key))
 
     def sizes(self, folder: str) -> dict[str, int]:
-        """The objects below a folder, in order, without the files that browsers and editors leave."""
+        """The objects below a folder, in order, without the files that people and their programs leave."""
         found = {entry.uri[len(self.root) + 1 :]: entry.size for entry in objects.entries(self.uri(folder))}
-        return {key: size for key, size in found.items() if not _LITTER.search(key)}
+        ours = _OWN_NAME.fullmatch if folder.partition("/")[0] in OWN_FOLDERS else lambda key: "/." not in key
+        return {key: size for key, size in found.items() if ours(key)}
 
     def keys(self, folder: str) -> list[str]:
         return list(self.sizes(folder))
@@ -102,8 +119,8 @@ class Store:
     def read_json(self, key: str) -> Any:
         try:
             return json.loads(self.read(key))
-        except (json.JSONDecodeError, UnicodeDecodeError) as error:
-            raise StorageError(f"{self.uri(key)} is damaged: {error}") from error
+        except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise damaged(self.uri(key), error) from error
 
     def write_json(self, key: str, value: Any) -> None:
         self.write(key, json.dumps(value, allow_nan=False).encode())
@@ -114,21 +131,23 @@ class Store:
         uri = self.uri(key)
         try:
             source = pa.BufferReader(content) if content else RangedFile(uri) if objects.is_remote(uri) else uri
-            with pq.ParquetFile(source, pre_buffer=False) as file:
+            with pq.ParquetFile(source, pre_buffer=False, page_checksum_verification=True) as file:
                 yield file
         except (pa.ArrowException, OSError) as error:
-            raise StorageError(
-                f"cannot read {uri} ({error}); restore it, or delete it and run its stage again"
-            ) from error
+            raise damaged(uri, error) from error
 
     def read_parquet(self, key: str, names: Sequence[str] | None = None, content: bytes | None = None) -> pa.Table:
         with self.parquet(key, content) as file:
+            if lacking := set(names or ()) - set(file.schema_arrow.names):
+                raise damaged(self.uri(key), f"it has no column {min(lacking)}")
             return file.read(names, use_threads=not objects.is_remote(self.root))
 
     def write_parquet(self, key: str, row_groups: Sequence[pa.Table], **options: Any) -> None:
         sink = io.BytesIO()  # It grows in place, where Arrow's buffer is copied at each doubling.
         text = [field.name for field in row_groups[0].schema if pa.types.is_string(field.type)]
-        with pq.ParquetWriter(sink, row_groups[0].schema, use_dictionary=text, **options) as writer:
+        with pq.ParquetWriter(
+            sink, row_groups[0].schema, use_dictionary=text, write_page_checksum=True, **options
+        ) as writer:
             for group in row_groups:
                 writer.write_table(group)
         self.write(key, sink.getbuffer())

@@ -14,7 +14,7 @@ import pyarrow as pa
 from flareless.errors import StorageError
 from flareless.store import columns
 from flareless.store.entry import new_name
-from flareless.store.schemas import Table
+from flareless.store.schemas import PROVENANCE, Table
 
 if TYPE_CHECKING:
     from flareless.store.store import Store
@@ -49,9 +49,13 @@ def _current(store: Store, table: Table, parts: Parts, names: Sequence[str] | No
     return columns.latest(pa.concat_tables(rows), table.key, table.latest == "cell")
 
 
-def read(store: Store, table: Table, names: Sequence[str] | None = None) -> pa.Table:
+def read(store: Store, table: Table, names: Sequence[str] | None = None, provenance: bool = False) -> pa.Table:
     """A table's current rows, sorted by its key."""
-    return _current(store, table, _parts(store, table), names)
+    if "withdrawn" not in table.schema.names:
+        return _current(store, table, _parts(store, table), names)
+    rows = _current(store, table, _parts(store, table))
+    rows = rows.filter(~columns.array(rows, "withdrawn", False))
+    return rows if provenance else rows.drop_columns([name for name, _ in PROVENANCE])
 
 
 def pieces(store: Store, table: Table) -> Iterator[pa.Table]:

@@ -15,7 +15,7 @@ import flareless
 from flareless.errors import FlarelessError, UsageError
 from flareless.fanout import estimate, task
 from flareless.fanout import plan as planning
-from flareless.fanout.recipe_file import read_recipe
+from flareless.fanout.recipe_file import read_recipes
 from flareless.store import objects, recipes, schemas, spending
 from flareless.store.store import Store
 from tests.command import command_line, run, run_json
@@ -65,8 +65,8 @@ def test_throttled_and_repeated_calls_give_the_serial_rows_and_an_honest_cost(aw
 
 
 def test_a_slots_files_are_fetched_together_and_each_once(root, monkeypatch):
-    store, recipe = Store.open(root), read_recipe("paper", None).families["hmi"]
-    plan = planning.make_plan(store, [recipe], (0, 2**62))
+    store, recipe = Store.open(root), read_recipes("paper")[0].families["hmi"]
+    plan = planning.make_plan(store, [recipe], schemas.ALL_TIME)
     recipes.save(store, recipes.StoredRecipe("hmi", recipe.hash, ("paper",), 2048), recipe.settings, recipe.filters)
     load = estimate.load([recipe], plan.records, plan.frames, cloud=True)
     (whole,) = planning.write_tasks(store, "scratch", plan, plan.records, np.array([0, RECORDS]))

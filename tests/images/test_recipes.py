@@ -2,18 +2,18 @@ import numpy as np
 import pytest
 
 from flareless import FlarelessError
-from flareless.fanout.recipe_file import read_recipe
+from flareless.fanout.recipe_file import read_recipes
 from tests.command import run
 
 
 def hashes(*arguments):
-    return {family: recipe.hash for family, recipe in read_recipe(*arguments).families.items()}
+    return {family: recipe.hash for family, recipe in read_recipes(*arguments)[0].families.items()}
 
 
 def test_the_papers_banks():
     banks = {
         family: (one.filters.shape, one.settings["bias"])
-        for family, one in read_recipe("paper").families.items()
+        for family, one in read_recipes("paper")[0].families.items()
         if family != "computed"
     }
     assert banks == {
@@ -73,7 +73,7 @@ def test_a_bad_recipe_is_refused_with_its_cause(tmp_path, text, cause):
     np.save(tmp_path / "objects.npy", np.array([{}]))
     (tmp_path / "mine.toml").write_text(text)
     with pytest.raises(FlarelessError, match=cause):
-        read_recipe(tmp_path / "mine.toml")
+        read_recipes(tmp_path / "mine.toml")[0]
 
 
 def test_the_command_refuses_before_it_opens_the_store(tmp_path, store):
