@@ -25,6 +25,7 @@ help:
 	@echo 'make model       rebuild the forecaster that ships with the package'
 	@echo 'make deploy      set up a cloud, and make destroy to remove it; see docs/aws.md and docs/ibm.md'
 	@echo 'make test        the tests; make lint for ruff, mypy and the import rules'
+	@echo 'make check-install   every command from a wheel and from a git URL, outside the clone'
 	@echo 'make bench       our speed beside the peers (ONLY=kernel, say); bench-scale and bench-skill take longer'
 
 $(BIN)/python:
@@ -86,7 +87,7 @@ lint: $(VENV)/.dev
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ONLY)
 
--include infra/deploy.mk
+-include infra/deploy.mk tests/install/install.mk
 
 bench-scale bench-skill: bench-%: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.$*

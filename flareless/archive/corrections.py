@@ -1,7 +1,7 @@
 """A flare list or region map that is ingested again corrects what it gave before.
 
-Rows that it no longer gives are withdrawn. A path may also hold a rolling list, such as the last seven days', so a
-file with new content speaks only for its own stretch of time, or its own HARPs.
+Rows that it no longer gives are withdrawn. A path may also hold a rolling list, or by now another list altogether.
+So new content speaks only for its own HARPs or stretch of time, and for that only if it has half of the earlier peaks.
 """
 
 from __future__ import annotations
@@ -46,7 +46,9 @@ def withdrawals(store: Store, files: Sequence[Batch]) -> Batch:
             )
             # Two empty lists have one content, and each has its own days.
             same_content = same_content & (own.has(schemas.FLARES) or own.has(schemas.REGIONS))
-            stale = rows.filter(same_content | (same_path & _within_reach(own, table, rows)))
+            same_path = same_path.copy()
+            same_path[same_path] = _within_reach(own, table, rows.filter(same_path))
+            stale = rows.filter(same_content | same_path)
             batch.add(table, columns.changed(stale, withdrawn=np.ones(len(stale), bool)))
     return batch
 
@@ -59,4 +61,5 @@ def _within_reach(own: Batch, table: schemas.Table, rows: pa.Table) -> Array:
         return np.zeros(len(rows), bool)
     peak, regions = columns.array(rows, "peak"), columns.array(own.rows(schemas.COVERAGE), "noaa_ar", 0)
     of_its_region = np.isin(columns.array(rows, "noaa_ar", 0), regions) | (0 in regions)
-    return (peak >= peaks.min()) & (peak <= peaks.max()) & of_its_region
+    within = (peak >= peaks.min()) & (peak <= peaks.max()) & of_its_region
+    return within & (2 * np.isin(peak[within], peaks).sum() >= within.sum())

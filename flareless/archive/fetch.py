@@ -22,7 +22,7 @@ from flareless.archive.spans import Span
 from flareless.arguments import checked_choice, typed, whole_numbers
 from flareless.errors import EXAMPLES, BadInput, FlarelessError, UsageError
 from flareless.store import columns, objects, schemas
-from flareless.store.store import Location, Store
+from flareless.store.store import MARKER, Location, Store
 
 MAX_REGIONS = 200
 
@@ -221,7 +221,7 @@ def _period(start: times.When, end: times.When) -> Span:
 
 def _open(root: str, dry_run: bool) -> Store:
     if dry_run:
-        return Store(root)
+        return Store.open(root) if Store(root).keys(MARKER) else Store(root)
     store = Store.open(root, create=True)
     if store.simulated:
         raise FlarelessError(f"{root} holds a simulated Sun; fetch the real one into another store")

@@ -164,7 +164,7 @@ def _worksheets(source: Source) -> Iterator[Source]:
     try:
         import openpyxl
     except ImportError:
-        raise BadInput("reading Excel files needs `pip install 'flareless[excel]'`") from None
+        raise BadInput("reading Excel files needs `pip install 'openpyxl>=3.1'`") from None
     content = source.read()
     if sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(content)).infolist()) > MAX_UNPACKED_BYTES:
         raise BadInput(f"it unpacks to more than {MAX_UNPACKED_BYTES:,} bytes")

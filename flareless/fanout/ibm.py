@@ -46,7 +46,8 @@ class CodeEngine(Cloud):
 
     def checks(self, root: str) -> Iterator[Check]:
         if not importlib.util.find_spec("ibm_code_engine_sdk"):
-            yield Check("libraries", "IBM's SDK is missing", "Run `pip install 'flareless[ibm]'`.")
+            mend = "Run `pip install 'ibm-code-engine-sdk>=6' 'python-dateutil<3'`."
+            yield Check("libraries", "IBM's SDK is missing", mend)
             return
         if unset := [name for name in _SETTINGS if not os.environ.get(name)]:
             yield Check("credentials", f"{', '.join(unset)} not set", "See docs/ibm.md.")

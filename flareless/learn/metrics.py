@@ -11,7 +11,11 @@ import numpy as np
 from flareless.store.columns import Array
 
 METRICS = ("tss", "peak_tss", "hss", "precision", "recall", "pr_auc", "roc_auc", "bss")
-RANGES = dict.fromkeys(METRICS, (0.0, 1.0)) | {"tss": (-1.0, 1.0), "hss": (-1.0, 1.0), "bss": (-np.inf, 1.0)}
+RANGES = dict.fromkeys((*METRICS, "brier"), (0.0, 1.0)) | {
+    "tss": (-1.0, 1.0),
+    "hss": (-1.0, 1.0),
+    "bss": (-np.inf, 1.0),
+}
 
 _CALIBRATION_BINS = 20
 _RESAMPLING_BINS = 64

@@ -83,7 +83,7 @@ def test_limits_on_nesting_and_size(ingest, monkeypatch):
 
 def test_excel_without_its_extra_says_what_to_install(ingest, monkeypatch):
     monkeypatch.setitem(sys.modules, "openpyxl", None)
-    with pytest.raises(FlarelessError, match=r"flareless\[excel\]"):
+    with pytest.raises(FlarelessError, match="pip install 'openpyxl"):
         ingest("flares", FORMS["typed.xlsx"], "a.xlsx")
 
 

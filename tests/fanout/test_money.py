@@ -63,7 +63,7 @@ def test_indexing_a_bucket_does_not_download_the_features(bucket):
     store, values = Store(bucket), np.random.default_rng(0).random((256, 2048), np.float32)
     cells = {"harpnum": np.arange(256, dtype=np.int32), "time": np.zeros(256, int), "computed": np.ones(256, bool)}
     groups = [cells | {"recipe": [name] * 256, "values": list(values)} for name in "abcd"]
-    feature_rows.write(store, "task", [columns.build(schemas.FEATURE_ROWS, group) for group in groups])
+    feature_rows.write(store, "0", [columns.build(schemas.FEATURE_ROWS, group) for group in groups])
     with meter.running(Meter(Rates())) as requests:
         index = feature_rows.index(store)
     assert requests.counts[0] <= 5

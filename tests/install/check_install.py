@@ -108,7 +108,7 @@ def test_the_environment_is_the_one_intended(base, route):
     version, path = base.execute("python", "-c", code).stdout.splitlines()
     assert Path(path).is_relative_to(base.bin.parent) and not base.work.is_relative_to(ROOT)
     assert not (base.work.parent / "shared").exists()
-    assert not {"openpyxl", "ibm-code-engine-sdk", "pandas", "pytest"} & set(base.versions())
+    assert not {"openpyxl", "ibm-code-engine-sdk", "pytest"} & set(base.versions())
     if route.resolution == "highest":
         assert version == PYTHONS[-1]
     else:
@@ -153,6 +153,13 @@ def test_evaluate_and_report_on_the_real_tables(base, sun):
     base.run("report", *sun, "--out", "report.html", "--figures", "figures")
     assert "data:image/" in (base.work / "report.html").read_text()
     assert {path.read_bytes()[:4] for path in (base.work / "figures").glob("*.pdf")} == {b"%PDF"}
+
+
+def test_a_feature_from_a_function(base, sun):
+    (base.work / "mine.py").write_text("def mean(records):\n    return records.usflux.rolling('6h').mean()\n")
+    assert base.json("ingest", "features", "mine.py", *sun)["counts"]["records_with_values"] > 700_000
+    result = base.json("evaluate", *sun, "--features", "mean", "--end", "2011-10-01", "--folds", 5)
+    assert result["metrics"]["roc_auc"]["mean"] > 0.8
 
 
 def test_reproduce(base, sun):

@@ -89,7 +89,7 @@ def test_a_streamed_csv_equals_the_parquet(dataset, store, tmp_path, monkeypatch
     expected = dataset()
     monkeypatch.setattr(export, "_VALUES_PER_CHUNK", 5000)
     flareless.export("dataset", tmp_path / "out.csv", store=store)
-    rows = pd.read_csv(tmp_path / "out.csv", parse_dates=["time"])
+    rows = pd.read_csv(tmp_path / "out.csv", parse_dates=["time"], float_precision="round_trip")
     assert rows["time"].is_monotonic_increasing
     np.testing.assert_allclose(rows.set_index(["harpnum", "time"]).sort_index(), expected, rtol=1e-12)
 
