@@ -16,7 +16,7 @@ option = $(if $(2),--$(1) $(call quote,$(2)))
 paths = $(if $(shell test -e $(call quote,$(1)) && echo one),$(call quote,$(1)),$(1))
 INGEST = $(BIN)/flareless ingest --store $(call quote,$(STORE))
 
-.PHONY: help install demo featurize jonas bobra paper-tables model test lint bench bench-scale bench-skill
+.PHONY: help install demo featurize jonas bobra paper-tables model test lint bench bench-commands bench-scale bench-skill
 help:
 	@echo 'make demo        the whole pipeline on a simulated Sun'
 	@echo 'make featurize   images to features: STORE IMAGES CALIBRATION FEATURES RECIPE MASK BACKEND BUDGET'
@@ -26,7 +26,7 @@ help:
 	@echo 'make deploy      set up a cloud, and make destroy to remove it; see docs/aws.md and docs/ibm.md'
 	@echo 'make test        the tests; make lint for ruff, mypy and the import rules'
 	@echo 'make check-install   every command from a wheel and from a git URL, outside the clone'
-	@echo 'make bench       our speed beside the peers (ONLY=kernel, say); bench-scale and bench-skill take longer'
+	@echo 'make bench       our speed beside the peers (ONLY=kernel, say); bench-commands, -scale and -skill take longer'
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -89,5 +89,5 @@ bench: $(VENV)/.bench
 
 -include infra/deploy.mk tests/install/install.mk
 
-bench-scale bench-skill: bench-%: $(VENV)/.bench
-	$(BIN)/python -m benchmarks.$*
+bench-commands bench-scale bench-skill: bench-%: $(VENV)/.bench
+	$(BIN)/python -m benchmarks.$* $(ONLY)

@@ -1,10 +1,12 @@
 """Timing and memory, measured the same way for us and for each peer."""
 
 import contextlib
+import itertools
 import os
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,21 +53,32 @@ class Run:
 
 
 def command(*arguments, module="flareless"):
-    """Run a command, sampling the peak resident memory of it and of its largest descendant."""
-    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
-        start, peaks = time.perf_counter(), [0, 0]
-        process = psutil.Popen([sys.executable, "-m", module, *map(str, arguments)], stdout=out, stderr=errors)
-        while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+    return program(sys.executable, "-m", module, *arguments)
+
+
+def program(*arguments):
+    """Run a program, sampling the peak resident memory of it and of its largest descendant."""
+
+    def sample():
+        for turn in itertools.count():
             with contextlib.suppress(psutil.Error):
                 peaks[0] = max(peaks[0], process.memory_info().rss)
-                for child in process.children(recursive=True):
+                for child in process.children(recursive=True) if turn % 10 == 9 else ():
                     peaks[1] = max(peaks[1], child.memory_info().rss)
-            time.sleep(0.1)
+            if ended.wait(0.01):
+                return
+
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
+        start, peaks, ended = time.perf_counter(), [0, 0], threading.Event()
+        process = psutil.Popen(list(map(str, arguments)), stdout=out, stderr=errors)
+        threading.Thread(target=sample).start()
+        _, status, usage = os.wait4(process.pid, 0)
         elapsed = time.perf_counter() - start
+        ended.set()
         out.seek(0)
         errors.seek(0)
-        run = Run(elapsed, ended[2].ru_utime + ended[2].ru_stime, *peaks, out.read(), errors.read())
-    if ended[1]:
+        run = Run(elapsed, usage.ru_utime + usage.ru_stime, *peaks, out.read(), errors.read())
+    if status:
         raise subprocess.SubprocessError(run.stderr)
     return run
 

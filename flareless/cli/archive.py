@@ -81,7 +81,7 @@ def ingest(
 
 
 def describe_ingest(result: Any) -> Iterator[str]:
-    yield f"Read {result.files:,} files: {text.counts(result.counts)}."
+    yield f"Read {result.files:,} file{'s' * (result.files != 1)}: {text.counts(result.counts)}."
     yield from _faults(result)
     if result.family:
         yield f"The family {result.family} has the columns {text.listed(result.columns)}. To see whether it helps:"

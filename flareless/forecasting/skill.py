@@ -10,13 +10,12 @@ import numpy as np
 from flareless.learn import metrics
 from flareless.learn.events import DISK, Events
 from flareless.learn.metrics import Ranking
-from flareless.learn.scoring import RECALLS, plain
+from flareless.learn.scoring import FEWEST_FLARING, RECALLS, plain
 from flareless.store.columns import Array
 from flareless.store.schemas import DAY
 
 ROTATION = 27 * DAY
 _RESAMPLES = 1000
-_FEWEST_BLOCKS = 5
 _RELIABILITY_EDGES = np.linspace(0, 1, 11)[1:-1]
 
 
@@ -35,7 +34,7 @@ def _interval(values: Array, possible: tuple[float, float] = (-np.inf, np.inf)) 
 def score(p: Array, label: Array, blocks: Array, baselines: Mapping[str, Array], threshold: float) -> dict[str, Any]:
     """A forecast beside its baselines on the same rows. `gain` is the forecast's score less the baseline's, paired."""
     distinct, block = np.unique(blocks, return_inverse=True)
-    resamples = _RESAMPLES * (len(distinct) >= _FEWEST_BLOCKS)
+    resamples = _RESAMPLES * (len(np.unique(block[label])) >= FEWEST_FLARING)
     drawn = np.random.RandomState(0).multinomial(len(distinct), np.full(len(distinct), 1 / len(distinct)), resamples)
     draws = np.vstack([np.ones(len(distinct)), drawn])
     ranking, compared = Ranking.of(p, label), {}

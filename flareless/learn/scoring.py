@@ -19,6 +19,8 @@ from flareless.learn.metrics import METRICS, Ranking
 from flareless.store.columns import Array
 
 RECALLS = np.linspace(0.02, 1, 50)
+# Resampling a few flaring groups gives an interval that is narrow and means nothing.
+FEWEST_FLARING = 5
 
 _MOST_GROUPS = 2000  # More are left out in bundles.
 
@@ -104,7 +106,8 @@ class Scorer:
         by_fold, resampled, curves, thresholds = map(
             np.array, zip(*threads.each(self._fold, enumerate(scores)), strict=True)
         )
-        return Skill(by_fold, _mean(resampled), _mean(curves), thresholds)
+        enough = len(np.unique(self._group[self._label > 0])) >= FEWEST_FLARING
+        return Skill(by_fold, np.where(enough, _mean(resampled), np.nan), _mean(curves), thresholds)
 
     def _fold(self, job: tuple[int, Array]) -> tuple[Array, Array, Array, float]:
         parts, all_scores = self._parts(job[0]), job[1]

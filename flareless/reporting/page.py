@@ -200,7 +200,7 @@ def _verified_finding(verifications: Sequence[Mapping[str, Any]]) -> str:
         return "This store has no scores yet: they take records, a flare list and enough flaring regions."
     one = max(scores, key=lambda one: (one["goes_class"] == "M", one["horizon_h"] == 24, one["scope"] == "full disk"))
     return (
-        f"The {one['rows']:,} forecasts in {verifications[-1]['source']} for the {one['scope']}, of class "
+        f"In “{verifications[-1]['source']}”, the {one['rows']:,} forecasts for the {one['scope']}, of class "
         f"{one['goes_class']} and above within {one['horizon_h']:g} hours, have a Brier skill of "
         f"{one['metrics']['bss']['mean']:.2f}."
     )

@@ -80,9 +80,10 @@ def _batches(store: Store, parts: Parts, names: Sequence[str] | None) -> Iterato
 
 
 def add(store: Store, table: Table, rows: pa.Table) -> None:
-    """Add rows as one new part, unless they repeat the last part."""
+    """Add rows as one new part, unless they repeat the last part. Columns that they lack are null."""
     if not len(rows):
         return
+    rows = columns.build(table.schema, dict(zip(rows.column_names, rows.columns, strict=True)))
     rows = columns.latest(rows, table.key, table.latest == "cell").combine_chunks()
     sizes = store.sizes(table.folder)
     with contextlib.suppress(FileNotFoundError):
