@@ -130,10 +130,11 @@ class _Records(Mapping[str, list[Any]]):
 def read_clean(content: bytes, layout: Layout) -> Grid | None:
     """The quick way for plain CSV whose first line is the header, and whose numbers are all plain."""
     end = content.find(b"\n", 0, 1 << 16)
-    header = content[:end].decode("utf-8-sig", "replace").rstrip("\r").split(",") if end > 0 else []
+    line = content[: max(end, 0)].decode("utf-8-sig", "replace").rstrip("\r")
+    header = [] if "\r" in line or line.count('"') % 2 else _split(line, ",")
     placed = layout.place(header)
     complete = all(name in placed for name in layout.required) and any(name in layout.numeric for name in placed)
-    if complete and not re.search(rb'["\r].', content[:end]):
+    if complete:
         types = {str(at): pa.float64() if name in layout.numeric else pa.string() for name, at in placed.items()}
         large, quoted = len(content) > 1 << 21, b'"' in content
         with contextlib.suppress(pa.ArrowInvalid):

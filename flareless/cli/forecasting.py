@@ -109,8 +109,8 @@ def describe_verify(result: Any) -> Iterator[str]:
     }
     yield from (f"{count:,} {what}." for what, count in asides.items() if count)
     yield (
-        f"TSS and HSS at a probability of {result.scores[0]['threshold']:g}. A 95% interval takes flares in five groups "
-        "of regions, or for the full disk in five solar rotations."
+        f"TSS and HSS at a probability of {result.scores[0]['threshold']:g}. A 95% interval takes flares in five "
+        "groups of regions, or for the full disk in five solar rotations."
     )
     names, rows = ("bss", "roc_auc", "tss", "hss"), []
     for one in result.scores:

@@ -12,6 +12,7 @@ from flareless.store.columns import Array
 
 RANDOM_FEATURES = 512
 _ROWS_AT_ONCE = 2048
+_KERNEL_ROWS = 64  # So many rows of a kernel stay in the cache.
 
 
 @dataclass(frozen=True)
@@ -64,28 +65,32 @@ def _rff(x: Array, y: Array, weight: Array, penalties: Sequence[float], seed: in
     return Fitted(_in_pieces(lambda rows: fitted.score(lift(rows))))
 
 
+def _rbf(left: Array, right: Array, kind: type) -> Array:
+    """exp(−‖a − b‖²/columns) for each pair of rows, as matrix products. That is far quicker than in libsvm."""
+    half_squares = [(rows**2).sum(axis=1) / 2 for rows in (left, right)]
+    left = np.column_stack([left, -half_squares[0], np.ones(len(left))]) * (2 / left.shape[1])
+    right = np.column_stack([right, np.ones(len(right)), -half_squares[1]])
+    kernel = np.empty((len(left), len(right)), kind)
+    for first in range(0, len(left), _KERNEL_ROWS):
+        exponent = (left[first : first + _KERNEL_ROWS] @ right.T).astype(np.float32)
+        kernel[first : first + _KERNEL_ROWS] = np.exp(np.maximum(exponent, -80, out=exponent), out=exponent)
+    return kernel
+
+
 def _svm(x: Array, y: Array, _weight: Array, penalties: Sequence[float], _seed: int) -> Fitted:
     """RBF kernel with γ = 1/columns and C = 1/penalty. The classes weigh the same."""
+    import sklearn
     from sklearn.svm import SVC
 
-    gamma = 1 / x.shape[1]
-    machines = [
-        SVC(C=1 / penalty, gamma=gamma, class_weight="balanced", cache_size=500).fit(x, y) for penalty in penalties
-    ]
+    kernel = _rbf(x, x, float)
+    with sklearn.config_context(assume_finite=True):
+        machines = [SVC(C=1 / one, kernel="precomputed", class_weight="balanced").fit(kernel, y) for one in penalties]
     support = np.unique(np.concatenate([machine.support_ for machine in machines]))
-    duals = np.zeros((len(machines), len(support)))
+    duals = np.zeros((len(machines), len(support)), np.float32)
     for row, machine in zip(duals, machines, strict=True):
         row[support.searchsorted(machine.support_)] = machine.dual_coef_[0]
     vectors, intercepts = x[support], np.array([machine.intercept_ for machine in machines])
-
-    def score(rows: Array) -> Array:
-        # libsvm scores one row at a time; as matrix products this is many times faster.
-        exponent = (2 * gamma * vectors) @ rows.T
-        exponent -= gamma * (rows**2).sum(axis=1)
-        exponent -= gamma * (vectors**2).sum(axis=1)[:, None]
-        return duals @ np.exp(np.maximum(exponent, -100, out=exponent), out=exponent) + intercepts
-
-    return Fitted(_in_pieces(score))
+    return Fitted(_in_pieces(lambda rows: duals @ _rbf(rows, vectors, np.float32).T + intercepts))
 
 
 def _logistic(x: Array, y: Array, weight: Array, penalties: Sequence[float], _seed: int) -> Fitted:
@@ -124,7 +129,7 @@ MODELS = {
     "ridge": Model(lambda x, y, w, p, _: _least_squares("ridge", x, y, w, p), _squared, _decades(7, 0)),
     "lasso": Model(lambda x, y, w, p, _: _least_squares("lasso", x, y, w, p), _squared, _decades(0, -4, 4)),
     "rff": Model(_rff, _squared, _decades(6, 1), most_rows=20_000),
-    "svm": Model(_svm, _balanced_hinge, (1.0,), most_rows=20_000),
+    "svm": Model(_svm, _balanced_hinge, (1.0,), most_rows=7000),
     "logistic": Model(_logistic, _log_loss, (1e4, 1e2, 1.0), most_rows=50_000),
 }
 FROM_MOMENTS = ("ridge", "lasso")
