@@ -15,6 +15,7 @@ import pytest
 import flareless
 from flareless import FlarelessError
 from flareless.errors import UsageError
+from flareless.store import summary_cache
 from tests.command import command_line, run, run_json
 from tests.rows import write_rows
 
@@ -40,7 +41,7 @@ def here(made, tmp_path, monkeypatch):
 
 
 def contents():
-    return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
+    return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*") if path.name != "status.json"}
 
 
 def limited(kind, amount):
@@ -171,6 +172,17 @@ def test_litter_a_broken_cache_and_one_broken_result_stop_nothing(caplog):
     assert flareless.status() == before
     Path("store/results/0.json").write_text("{}")
     assert "true skill statistic" in flareless.report().finding and "0.json (it holds no scores)" in caplog.text
+
+
+def test_a_remembered_status_is_the_same_until_the_store_changes(monkeypatch):
+    monkeypatch.setattr(summary_cache, "SLOW_SECONDS", -1)
+    first = flareless.status()
+    kept = Path("store/status.json").stat().st_mtime_ns
+    assert flareless.status() == first and Path("store/status.json").stat().st_mtime_ns == kept
+    flareless.ingest("flares", "flares.csv")
+    assert flareless.status().flares["count"] == first.flares["count"] + 2
+    min(Path("store/features").iterdir()).unlink()
+    assert flareless.status().features[0]["rows"] == first.features[0]["rows"] - 256
 
 
 def test_a_file_name_that_is_not_utf_8_costs_only_its_file():

@@ -45,13 +45,15 @@ def add_family(
     store: Store, batch: Batch, given: Sequence[Any], options: Reading
 ) -> tuple[str, OwnFeatures, dict[str, int]]:
     """`given` holds paths and data frames, or one function. Returns the family's name, its rows, and counts."""
-    records = keywords.kept(store.table(schemas.RECORDS, ["quality", "obs_vr", *feature_function.KEYWORDS]))
-    if not len(records):
-        raise FlarelessError("features belong to records, and the store has none; fetch or ingest keywords first")
     function = given[0] if callable(given[0]) else feature_function.named_by(given[0])
     if function and (len(given) > 1 or options.headings):
         raise UsageError("give one function at a time, without --column")
     name = _checked_name(options.name, function or given[0])
+    records = keywords.kept(
+        store.table(schemas.RECORDS, ["quality", "obs_vr", *feature_function.KEYWORDS * bool(function)])
+    )
+    if not len(records):
+        raise FlarelessError("features belong to records, and the store has none; fetch or ingest keywords first")
     if function:
         rows, batch.reasons[f"features {name}"] = feature_function.apply(function, records)
     else:

@@ -36,6 +36,7 @@ _LAYOUT = Layout(
         "notes": (),
     },
     ("issue_time", "goes_class", "horizon_h", "probability"),
+    numeric=("horizon_h",),
 )
 
 

@@ -37,14 +37,22 @@ def percent(probability: float) -> str:
 
 
 def as_csv(forecast: Forecast) -> str:
-    text = io.StringIO()
-    writer, each = csv.writer(text, lineterminator="\n"), len(forecast.forecasts) // len(forecast.targets)
-    writer.writerow([*forecast.forecasts[0], "noaa_ars", "age_h", "notes"])
+    each = len(forecast.forecasts) // len(forecast.targets)
+    lines = [",".join([*forecast.forecasts[0], "noaa_ars", "age_h", "notes"]) + "\n"]
     for at, target in enumerate(forecast.targets):
+        # Only what a target's rows share can need quoting.
         about = " ".join(map(str, target["noaa_ars"])), target["age_h"], "; ".join(forecast.problems + target["notes"])
-        rows = forecast.forecasts[at * each : (at + 1) * each]
-        writer.writerows((*(row | {"horizon_h": f"{row['horizon_h']:g}"}).values(), *about) for row in rows)
-    return text.getvalue()
+        csv.writer(ending := io.StringIO(), lineterminator="\n").writerow(about)
+        start, end = (
+            f"{target['issue_time']},{'' if target['harpnum'] is None else target['harpnum']}",
+            ending.getvalue(),
+        )
+        lines += [
+            f"{start},{row['goes_class']},{row['horizon_h']:g},{row['probability']},{row['flux_scale']},"
+            f"{row['series']},{row['basis']},{end}"
+            for row in forecast.forecasts[at * each : (at + 1) * each]
+        ]
+    return "".join(lines)
 
 
 def as_json(forecast: Forecast) -> str:

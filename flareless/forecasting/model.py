@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -72,7 +73,7 @@ class Tier(_Data):
     intercepts: tuple[float, float, float]
     penalty: float
 
-    @property
+    @functools.cached_property
     def basis(self) -> str:
         return "+".join(self.families) or "climatology"
 

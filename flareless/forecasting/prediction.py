@@ -85,19 +85,24 @@ def predict(
         *_regions(forecaster, now, raw, inputs, bases[0], counted),
         *_disks(now, bases[0][len(now) :], sun_history),
     ]
-    spelled, order = (
-        [times.spell(time) for time in issued],
-        np.lexsort((np.arange(len(issue)) < len(now), issue)).tolist(),
-    )
+    spelled = np.array([times.spell(time) for time in issued], object)[issue].tolist()
+    order = np.lexsort((np.arange(len(issue)) < len(now), issue)).tolist()
     forecasts = [
-        {"issue_time": spelled[issue[row]], "harpnum": targets[row]["harpnum"], "goes_class": goes_class}
-        | {"horizon_h": horizon.hours, "probability": probability, "flux_scale": forecaster.flux_scale}
-        | {"series": series, "basis": bases[index][row].basis}
+        {
+            "issue_time": spelled[row],
+            "harpnum": targets[row]["harpnum"],
+            "goes_class": goes_class,
+            "horizon_h": horizon.hours,
+            "probability": probability,
+            "flux_scale": forecaster.flux_scale,
+            "series": series,
+            "basis": bases[index][row].basis,
+        }
         for row in order
         for index, horizon in enumerate(forecaster.horizons)
         for goes_class, probability in zip(CLASSES, ordered[index][row], strict=True)
     ]
-    return forecasts, [{"issue_time": spelled[issue[row]]} | targets[row] for row in order]
+    return forecasts, [{"issue_time": spelled[row]} | targets[row] for row in order]
 
 
 def _regions(

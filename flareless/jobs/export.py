@@ -19,7 +19,7 @@ from flareless.store.store import Location, Store
 
 TABLES = ("records", "flares", "features", "dataset")
 
-_VALUES_PER_CHUNK = 1 << 26
+_VALUES_PER_CHUNK, _ROWS_PER_CHUNK = 1 << 26, 1 << 17
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def _chunks(dataset: Dataset, features: str, groups: bool) -> Iterator[pa.Table]
     if not dataset.families:
         raise FlarelessError("the store has no features; ingest keywords or flares, or run `flareless featurize`")
     wanted = set(np.array(dataset.names)[dataset.columns_of(features)] if features else dataset.names)
-    size = max(1, _VALUES_PER_CHUNK // len(dataset.names))
+    size = min(max(1, _VALUES_PER_CHUNK // len(dataset.names)), _ROWS_PER_CHUNK)
     for first in range(0, len(dataset), size):
         chunk = dataset.take(np.arange(first, min(first + size, len(dataset))))
         cells = {name: chunk.records[name] for name in ("harpnum", "time")}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from flareless.archive import flares, keywords, spans, times
 from flareless.archive.spans import Span
-from flareless.store import columns, feature_rows, own_features, recipes, schemas, spending
+from flareless.store import columns, feature_rows, own_features, recipes, schemas, spending, summary_cache, tables
 from flareless.store.schemas import DAY
 from flareless.store.store import Location, Store
 
@@ -43,39 +43,50 @@ class Status:
 
 def status(*, store: Location = None) -> Status:
     opened = Store.open(store)
-    records = opened.table(schemas.RECORDS, ["quality", "obs_vr"])
-    segments = opened.table(schemas.SEGMENT_FILES, ["harpnum", "time", "segment", "problem"])
-    frames = opened.table(schemas.FRAMES, ["wavelength", "problem"])
-    rejected = records.filter(keywords.rejections(records).is_valid())
-    with_images = np.unique(columns.record_keys(segments))
-    images = {
-        "records": len(with_images),
-        "segments": columns.tally(segments.filter(segments["problem"].is_null())["segment"]),
-        "frames": {
-            str(key): count
-            for key, count in columns.tally(frames.filter(frames["problem"].is_null())["wavelength"]).items()
-        },
-        "calibration_versions": opened.table(schemas.CALIBRATION)["version"].unique().to_pylist(),
-    }
     return Status(
         store=opened.root,
         format=schemas.FORMAT_VERSION,
         simulated=opened.simulated,
-        records=_records(opened, records),
-        near_real_time=_near_real_time(opened),
-        flares=_flares(opened, records),
-        images=images,
-        features=list(_features(opened, np.setdiff1d(with_images, columns.record_keys(rejected)))),
         own_features=[
             {"family": name, "columns": names, "rows": rows}
             for name, (names, rows) in own_features.described(opened).items()
         ],
-        set_aside={
-            row["source"]: row["reasons"] for row in opened.table(schemas.SET_ASIDE).to_pylist() if row["reasons"]
-        },
         results=len(opened.keys("results")),
         cost_usd=spending.spent_usd(opened),
+        **summary_cache.remembered(opened, _summary),
     )
+
+
+def _summary(store: Store) -> dict[str, Any]:
+    records = store.table(schemas.RECORDS, ["quality", "obs_vr"])
+    rejected = records.filter(keywords.rejections(records).is_valid())
+    with_images, images = _images(store)
+    faults = store.table(schemas.SET_ASIDE).to_pylist()
+    return {
+        "records": _records(store, records),
+        "near_real_time": _near_real_time(store),
+        "flares": _flares(store, records),
+        "images": images,
+        "features": list(_features(store, with_images[~np.isin(with_images, columns.record_keys(rejected))])),
+        "set_aside": {row["source"]: row["reasons"] for row in faults if row["reasons"]},
+    }
+
+
+def _images(store: Store) -> tuple[columns.Array, dict[str, Any]]:
+    """The keys of the records that have any segment, and the counts of sound files."""
+    keys, segments = [np.zeros(0, int)], Counter[str]()
+    for piece in tables.pieces(store, schemas.SEGMENT_FILES, ["harpnum", "time", "segment", "problem"]):
+        keys.append(columns.record_keys(piece))
+        segments.update(columns.tally(piece["segment"].filter(piece["problem"].is_null())))
+    every, frames = np.sort(np.concatenate(keys)), store.table(schemas.FRAMES, ["wavelength", "problem"])
+    distinct = every[columns.run_bounds(every)[:-1]]
+    wavelengths = columns.tally(frames["wavelength"].filter(frames["problem"].is_null()))
+    return distinct, {
+        "records": len(distinct),
+        "segments": dict(segments),
+        "frames": {str(wavelength): count for wavelength, count in wavelengths.items()},
+        "calibration_versions": store.table(schemas.CALIBRATION)["version"].unique().to_pylist(),
+    }
 
 
 def _span(time: columns.Array) -> dict[str, str]:
@@ -112,7 +123,8 @@ def _merged(table: pa.Table) -> list[dict[str, Any]]:
 
 
 def _days(time: columns.Array) -> list[Span]:
-    return spans.union((day, day + DAY) for day in (np.unique(time // DAY) * DAY).tolist())
+    days = time // DAY * DAY
+    return spans.union((day, day + DAY) for day in days[columns.run_bounds(days)[:-1]].tolist())
 
 
 def _gaps(needed: Sequence[Span], covered: Sequence[Span]) -> list[dict[str, Any]]:
@@ -160,7 +172,7 @@ def _features(store: Store, wanted: columns.Array) -> Iterator[dict[str, Any]]:
             "rows": int(computed.sum()),
             "cropped": int(columns.array(rows, "cropped").sum()),
             "set_aside": int((~computed).sum()),
-            "missing": len(np.setdiff1d(wanted, columns.record_keys(rows))),
+            "missing": int((columns.find(columns.record_keys(rows), wanted) < 0).sum()),
             "reasons": columns.tally(rows["reason"]),
             "examples": [
                 {"harpnum": harp, "time": times.spell(time), "reason": reason} for harp, time, reason in named

@@ -58,7 +58,7 @@ def read(store: Store, table: Table, names: Sequence[str] | None = None, provena
     return rows if provenance else rows.drop_columns([name for name, _ in PROVENANCE])
 
 
-def pieces(store: Store, table: Table) -> Iterator[pa.Table]:
+def pieces(store: Store, table: Table, names: Sequence[str] | None = None) -> Iterator[pa.Table]:
     """The current rows of a table whose key is one column of text, a few at a time and in no order."""
     parts, current, first = _parts(store, table), None, 0
     if len(parts) > 1:  # Hashes stand in for the keys, which would fill a gigabyte.
@@ -67,7 +67,7 @@ def pieces(store: Store, table: Table) -> Iterator[pa.Table]:
         order, current = np.argsort(hashes, kind="stable"), np.zeros(len(hashes), bool)
         current[order[columns.run_bounds(hashes[order])[1:] - 1]] = True
         del hashes, order
-    for piece in _batches(store, parts, None):
+    for piece in _batches(store, parts, names):
         yield piece if current is None else piece.filter(current[first : (first := first + len(piece))])
 
 
