@@ -104,6 +104,8 @@ def _of_tables(store: Store, batch: Batch, given: Sequence[Any], options: Readin
 
 
 def _of_sheet(sheet: Sheet, batch: Batch) -> pa.Table:
+    if not len(sheet):
+        raise BadInput("it has no rows")
     cells = {"harpnum": regions.harp_numbers(sheet), "time": keywords.record_times(sheet)}
     for name in (name for name in sheet.cells if name not in _KEYS):
         heading, slug = sheet.headings[name], _slug(name.removeprefix(OTHER))

@@ -87,10 +87,11 @@ class Sheet:
 
     def numbers(self, name: str) -> Array:
         """Float64, NaN where missing or infinite."""
-        try:
-            cells = self.cells[name]
-            values = (cells if cells.type == pa.float64() else cells.cast(pa.float64())).to_numpy(False)
-        except pa.ArrowInvalid:
+        cells, values = self.cells[name], None
+        if cells.type == pa.float64() or not self._points_group_thousands(name):
+            with contextlib.suppress(pa.ArrowInvalid):
+                values = cells.cast(pa.float64()).to_numpy(False)
+        if values is None:
             mark = self._decimal_mark(name)
             values = self.convert(name, lambda text: _number(text, mark), math.nan, float)
         return np.where(np.abs(values) < LARGEST_NUMBER, values, math.nan)
@@ -113,17 +114,28 @@ class Sheet:
                 return cells
         return pa.array(values := self.numbers(name), mask=np.isnan(values))
 
-    def _decimal_mark(self, name: str) -> str:
-        def matches(pattern: str, names: Collection[str]) -> bool:
-            return any(pc.any(pc.match_substring_regex(self.cells[other], pattern)).as_py() for other in names)
+    def _matches(self, pattern: str, names: Collection[str]) -> bool:
+        """The first rows nearly always settle it."""
+        parts = (self.cells[name][:rows] for rows in (100, None) for name in names)
+        return any(pc.any(pc.match_substring_regex(part, pattern)).as_py() for part in parts)
 
-        if not matches(",", [name]):
-            return "."
-        numeric = [other for other in self.cells if other != "noaa_ars" and self.cells[other].type == pa.string()]
-        for names in ([name], numeric):
-            marks = [mark for mark, sure in _DECIMAL_EVIDENCE.items() if matches(rf"^\s*[-+]?({sure})\s*$", names)]
+    def _sure_marks(self, name: str | None = None) -> list[str]:
+        """The marks that are certainly decimal somewhere in a column, or in the whole table."""
+        text = [other for other in self.cells if other != "noaa_ars" and self.cells[other].type == pa.string()]
+        evidence = _DECIMAL_EVIDENCE.items()
+        return [mark for mark, sure in evidence if self._matches(rf"^\s*[-+]?({sure})\s*$", [name] if name else text)]
+
+    def _points_group_thousands(self, name: str) -> bool:
+        """As in 1.200, beside a column of decimal commas."""
+        decimal = self._matches(rf"^\s*[-+]?({_DECIMAL_EVIDENCE['.']})\s*$|[eE]", [name])
+        return not decimal and self._matches(r"\.", [name]) and self._sure_marks() == [","]
+
+    def _decimal_mark(self, name: str) -> str:
+        if not self._matches(",", [name]):
+            return "," if self._points_group_thousands(name) else "."
+        for marks in map(self._sure_marks, (name, None)):
             # Among points, a stray 12,5 costs only its own row.
-            if len(marks) == 1 or (marks and not matches(r"^\s*[-+]?[1-9]\d{0,2},\d{3}\s*$", [name])):
+            if len(marks) == 1 or (marks and not self._matches(r"^\s*[-+]?[1-9]\d{0,2},\d{3}\s*$", [name])):
                 return marks[0]
         raise BadInput(f"in {self.headings[name]} a comma could mark decimals or thousands; write numbers like 1234.5")
 

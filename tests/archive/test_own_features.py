@@ -52,6 +52,11 @@ def test_a_table_gives_the_same_family_however_it_is_saved(ingest, exported, tab
     assert exported("physical+mine") == {"usflux": [1e22, 8e22], "mine_shear": [1.5, -2]}
 
 
+def test_points_group_thousands_beside_decimal_commas(ingest, exported):
+    ingest("features", "harp;time;x;n\n377;2011-02-15 02:00;1,5;1.200\n401;2011-02-15 02:12;2;7\n", "a.csv")
+    assert exported("a") == {"a_x": [1.5, 2], "a_n": [1200, 7]}
+
+
 def test_a_row_serves_later_records_for_its_max_age_and_never_earlier_ones(ingest, exported):
     table = "harpnum,time,x\n377,2011-02-15 02:05,7\n377,2011-02-15 05:02,9\n"
     assert ingest("features", table, name="slow.csv", max_age="3h").counts["rows_of_no_record"] == 1
