@@ -1,7 +1,8 @@
 """`make bench-commands`: every feature through every interface, on a small input and on ten times as much.
 
 The tables are simulated, and the larger has the paper's 1.2 M records. The images are links to the real records of
-March 2012. Each figure is from a new process; Python's is the call alone, in a process that has made its imports.
+March 2012. Each figure is from a new process, the quickest of three if it takes under 3 s. Python's is the call
+alone, after the imports.
 """
 
 import contextlib
@@ -115,13 +116,20 @@ def timed(name, function, positional, options, makefile):
     ]
     if name in MAKE:
         ways.append(lambda: program("make", "-f", makefile, "-o", "install", f"VENV={sys.prefix}", *MAKE[name]))
-    runs = []
-    for way in ways:
+
+    def afresh(way):
         for folder in ("new", "tables/own_features", "tables/results"):
             shutil.rmtree(folder, ignore_errors=True)
+        Path("tables/status.json").unlink(missing_ok=True)
         if function == "featurize":
             shutil.copytree("registered", "new")
-        runs.append(way())
+        return way()
+
+    def quickest(way):
+        first = afresh(way)
+        return min([first, *(afresh(way) for _ in range(2 * (first.seconds < 3)))], key=lambda run: run.seconds)
+
+    runs = list(map(quickest, ways))
     make = f"{runs[2].seconds:.1f} s" if name in MAKE else ""
     peak = max(runs[0].driver_bytes, runs[0].worker_bytes)
     return [f"{runs[0].seconds:.2f} s", f"{float(runs[1].stdout):.2f} s", make, f"{peak / 1e9:.2f} GB"]

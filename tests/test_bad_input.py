@@ -153,6 +153,8 @@ def test_links_and_the_home_folder_are_followed(monkeypatch, tmp_path):
         flareless.forecast(at="2011-01-10", out=out)
     assert Path("link.csv").is_symlink() and Path("home/here.csv").read_text() == Path("real.csv").read_text()
     assert Path("real.csv").read_text().startswith("issue_time,harpnum,")
+    assert run_json("forecast", *AT, "--out", "too.csv")["forecasts"]
+    assert Path("too.csv").read_text() == Path("real.csv").read_text()
 
 
 def test_damage_inside_a_stored_file_is_never_read_as_values():

@@ -21,10 +21,6 @@ _WRITE_ORDER = (
 )
 
 
-class NothingRead(FlarelessError):
-    """None of the files held anything of the kind."""
-
-
 class Batch:
     def __init__(self) -> None:
         self._parts: dict[str, list[pa.Table]] = defaultdict(list)
@@ -81,10 +77,10 @@ class Batch:
         except BadInput as error:
             self.reasons[source] = [str(error)]
 
-    def nothing_read(self, kind: str) -> NothingRead:
+    def nothing_read(self, kind: str) -> FlarelessError:
         faults = self.faults()
         hint = ["Name a column that is not recognised with --column NAME=HEADING."] * ("no header" in str(faults))
-        return NothingRead("\n".join([f"no {kind} could be read", *faults[:EXAMPLES], *hint]))
+        return FlarelessError("\n".join([f"no {kind} could be read", *faults[:EXAMPLES], *hint]))
 
     def faults(self) -> list[str]:
         return [f"{source}: {reason}" for source, found in self.reasons.items() for reason in found]

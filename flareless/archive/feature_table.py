@@ -16,7 +16,9 @@ from flareless.archive import feature_function, keywords, regions, sources
 from flareless.archive.batch import Batch
 from flareless.archive.layout import OTHER, Layout
 from flareless.archive.sheet import LARGEST_NUMBER, Sheet, read_sheet
-from flareless.errors import BadInput, FlarelessError, UsageError
+from flareless.errors import EXAMPLES, BadInput, FlarelessError, UsageError
+from flareless.features import history
+from flareless.parameter_names import COMPUTED
 from flareless.store import columns, own_features, schemas
 from flareless.store.own_features import OwnFeatures
 from flareless.store.store import Store
@@ -24,11 +26,12 @@ from flareless.store.store import Store
 MAX_COLUMNS = 1024
 
 _KEYS = {"time": keywords.LAYOUT.spellings["time"], "date": (), "harpnum": regions.SPELLINGS["harpnum"]}
-_BUILT_IN = "|".join(["physical", r"(history|computed|hmi|aia\d*)([_@].*)?", *schemas.RECORD_NUMBERS])
 # What `export` writes beside a user's additions. Taken as a feature, the label would forecast itself.
-_NO_FEATURE = re.compile(
-    rf"{_BUILT_IN}|label|group|quality|obs_vr|noaa_ars?|harpnum|time|index(_level_\d)?|unnamed_\d+|"
-)
+_EXPORTED = ("harpnum", "time", "label", "group", "quality", "obs_vr", "noaa_ars?", *schemas.RECORD_NUMBERS)
+_FEATURIZED = (*history.NAMES, f"computed_(.+_)?({'|'.join(COMPUTED)})", r"(hmi|aia\d+)_(.+_)?\d{4,}")
+_INDEXES = ("", r"index(_level_\d)?", r"unnamed_\d+")
+_TAKEN_COLUMNS = re.compile("|".join([*_EXPORTED, *_FEATURIZED, *_INDEXES]))
+_TAKEN_FAMILIES = re.compile(r"physical|history|computed|hmi|aia\d+")
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,8 @@ def add_family(
             "no row is of a kept record's HARP and time. A row serves its own 12-minute slot, or longer with "
             "--max-age; `flareless export records` lists the records"
         )
-    own_features.save(store, name, family)
+    if own_features.save(store, name, family):
+        batch.notes.add(f"This takes the place of the earlier {name}. Give another --name to have both.")
     counts = {"rows": len(family.rows), "repeated_rows": len(rows) - len(family.rows)}
     counts |= {"rows_of_no_record": len(family.rows) - len(np.unique(found[found >= 0]))}
     counts |= {"records_with_values": int((found >= 0).sum()), "records_without": int((found < 0).sum())}
@@ -81,11 +85,10 @@ def _checked_name(name: str | None, first: Any) -> str:
     if name is None:
         name = PurePath(first).name.partition(".")[0] if isinstance(first, str | PurePath) else ""
         name = _slug(getattr(first, "__name__", name).replace("<lambda>", ""))
-    if not re.fullmatch(r"[a-z][a-z0-9_]{0,63}", name := name.lower()) or _NO_FEATURE.fullmatch(name):
-        raise UsageError(
-            f"{name!r} cannot name your features; give --name a word of letters, digits and _ that is no keyword "
-            "and does not start with a built-in family"
-        )
+    if not re.fullmatch(r"[a-z][a-z0-9_]{0,63}", name := name.lower()):
+        raise UsageError("your features need a name: give --name a letter, and then up to 63 letters, digits or _")
+    if _TAKEN_FAMILIES.fullmatch(name) or _TAKEN_COLUMNS.fullmatch(name):
+        raise UsageError(f"flareless has its own {name}; give --name another")
     return name
 
 
@@ -107,14 +110,18 @@ def _of_sheet(sheet: Sheet, batch: Batch) -> pa.Table:
     if not len(sheet):
         raise BadInput("it has no rows")
     cells = {"harpnum": regions.harp_numbers(sheet), "time": keywords.record_times(sheet)}
+    taken = []
     for name in (name for name in sheet.cells if name not in _KEYS):
         heading, slug = sheet.headings[name], _slug(name.removeprefix(OTHER))
-        if name.startswith(OTHER) and _NO_FEATURE.fullmatch(slug):
-            batch.passed_over["columns_that_are_not_yours"] += 1
+        if name.startswith(OTHER) and _TAKEN_COLUMNS.fullmatch(slug):
+            taken.append(heading)
         elif (values := sheet.mostly_numbers(name)) is None:
             batch.notes.add(f"The column {heading!r} does not hold numbers, and is left out.")
         elif cells.setdefault(slug, values) is not values:
             raise BadInput(f"two columns would both be called {slug}; rename one")
+    if taken:
+        more = f" and {len(taken) - EXAMPLES:,} more" * (len(taken) > EXAMPLES)
+        batch.notes.add(f"Left out unless --column picks them: {', '.join(taken[:EXAMPLES])}{more}.")
     if len(cells) == 2:
         raise BadInput("it has no column of numbers that flareless lacks; pick one with --column NAME=HEADING")
     return sheet.kept(pa.table(cells))
@@ -127,8 +134,8 @@ def _named(store: Store, name: str, rows: pa.Table) -> pa.Table:
     if not 0 < len(names) <= MAX_COLUMNS:
         raise FlarelessError(f"{name} has {len(names):,} columns; give from 1 to {MAX_COLUMNS:,}")
     others = [column for other, (own, _) in own_features.described(store).items() if other != name for column in own]
-    every = Counter([*names, *others, *schemas.RECORD_NUMBERS])
-    if clashes := [column for column in names if every[column] > 1]:
+    every = Counter([*names, *others])
+    if clashes := [column for column in names if every[column] > 1 or _TAKEN_COLUMNS.fullmatch(column)]:
         raise FlarelessError(f"there would be two columns called {clashes[0]}; give another --name")
     cells = {"harpnum": rows["harpnum"], "time": rows["time"].cast(schemas.TIME)}
     for column, heading in zip(names, rows.column_names[2:], strict=True):

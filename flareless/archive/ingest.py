@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,9 +25,10 @@ from flareless.archive import (
     sources,
     times,
 )
-from flareless.archive.batch import Batch, NothingRead
+from flareless.archive.batch import Batch
 from flareless.archive.feature_table import Reading
-from flareless.archive.sheet import Layout, read_sheet
+from flareless.archive.layout import Layout
+from flareless.archive.sheet import read_sheet
 from flareless.archive.sources import Source
 from flareless.arguments import checked_choice, typed
 from flareless.errors import EXAMPLES, FlarelessError, UsageError
@@ -101,17 +102,16 @@ def ingest(
         return _features(Store.open(store, write=True), given, Reading(name, age, _headings(column), day_first))
     layout = _LAYOUTS[kind].naming(_headings(column))
     files = sources.listed(given, outside=Store.locate(store))
-    with _destination(store, _from_the_demo(files)) as opened:
-        batch, withdrawn = Batch(), Batch()
-        if kind == "images":
-            named = {objects.locate(path) for path in given if not hasattr(path, "columns")}
-            registration.register(opened, batch, files, copy, named, layout)
-        else:
-            withdrawn = corrections.withdrawals(opened, _read_tables(kind, files, batch, layout, day_first, facts))
-        summary = _summary(kind, batch, withdrawn)
-        withdrawn.merge(batch)
-        withdrawn.reasons = batch.reasons
-        _save(withdrawn, opened)
+    opened, batch, withdrawn = _destination(Store.locate(store), _from_the_demo(files)), Batch(), Batch()
+    if kind == "images":
+        named = {objects.locate(path) for path in given if not hasattr(path, "columns")}
+        registration.register(opened, batch, files, copy, named, layout)
+    else:
+        withdrawn = corrections.withdrawals(opened, _read_tables(kind, files, batch, layout, day_first, facts))
+    summary = _summary(kind, batch, withdrawn)
+    withdrawn.merge(batch)
+    withdrawn.reasons = batch.reasons
+    _save(withdrawn, Store.open(opened.root, create=True, simulated=opened.simulated))
     return summary
 
 
@@ -121,21 +121,16 @@ def _from_the_demo(files: Sequence[Source]) -> bool:
     return any(Store(root).keys(schemas.SIMULATED_SUN) for root in roots)
 
 
-@contextlib.contextmanager
-def _destination(store: Location, of_simulated_sun: bool) -> Iterator[Store]:
-    """A store that is made for this call goes again if nothing can be read."""
-    is_new = not Store(Store.locate(store)).keys(MARKER)
-    opened = Store.open(store, create=True, simulated=of_simulated_sun)
+def _destination(root: str, of_simulated_sun: bool) -> Store:
+    """A new store is not made yet, in case nothing can be read."""
+    if not Store(root).keys(MARKER) and not os.path.isfile(root):
+        return Store(root, of_simulated_sun)
+    opened = Store.open(root, write=True)
     if of_simulated_sun and not opened.simulated:
-        raise FlarelessError(f"these files are of a simulated Sun, and {opened.root} is a store of the real one")
+        raise FlarelessError(f"these files are of a simulated Sun, and {root} is a store of the real one")
     if opened.simulated and not of_simulated_sun:
-        progress.log.warning("%s holds a simulated Sun, so all that comes of these files is marked so.", opened.root)
-    try:
-        yield opened
-    except NothingRead:
-        if is_new:
-            opened.unmake()
-        raise
+        progress.log.warning("%s holds a simulated Sun, so all that comes of these files is marked so.", root)
+    return opened
 
 
 def _read_tables(
@@ -177,7 +172,6 @@ def _features(store: Store, given: Sequence[Any], options: Reading) -> Ingested:
     name, family, counts = feature_table.add_family(store, batch := Batch(), given, options)
     _save(batch, store)
     faults = batch.faults()
-    counts |= batch.passed_over
     return Ingested(
         "features", len(batch.reasons), counts, {}, len(faults), faults[:EXAMPLES], name, list(family.names)
     )
@@ -219,6 +213,7 @@ def _summary(kind: str, batch: Batch, withdrawn: Batch) -> Ingested:
         "harps_with_regions": len(pairs.filter(pairs["noaa_ar"].is_valid())["harpnum"].unique()),
         "calibration_epochs": len(batch.rows(schemas.CALIBRATION)),
         "flares_withdrawn": _not_given_again(schemas.FLARES, withdrawn, batch),
+        "covered_spans_withdrawn": _not_given_again(schemas.COVERAGE, withdrawn, batch),
         "region_pairs_withdrawn": _not_given_again(schemas.REGIONS, withdrawn, batch),
     }
     counts = {name: count for name, count in counts.items() if count}

@@ -31,8 +31,8 @@ def call(context: typer.Context, describe: Callable[[Any], Iterable[str]]) -> No
         raise typer.Exit(STOPPED)
 
 
-def result_of(context: typer.Context, **changed: Any) -> Any:
-    given = {name: value for name, value in (context.params | changed).items() if value not in (None, (), [])}
+def result_of(context: typer.Context) -> Any:
+    given = {name: value for name, value in context.params.items() if value not in (None, (), [])}
     del given["json"]
     startup.spare_arrow_the_import_of_pandas()
     return getattr(flareless, str(context.command.name))(**given)

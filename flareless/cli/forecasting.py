@@ -70,11 +70,10 @@ def forecast(
     json: o.Json = False,
 ) -> None:
     """Give each region's and the full disk's flare probabilities."""
-    asked = "json" if json else format
-    chosen = (asked or "table").lower()
+    chosen = "json" if json else (format or "table").lower()
     with reported(chosen == "json"):
-        result = result_of(context, format=asked)
-        if not out:
+        result = result_of(context)
+        if json or not out:
             show(result.text(chosen), end="")
     if chosen != "table" or out:
         # From cron, a good day prints nothing: the file itself has each target's notes.

@@ -1,5 +1,6 @@
 """The `flareless` command. It parses and prints; each command is the package's function of the same name."""
 
+import atexit
 import gc
 import io
 import logging
@@ -40,7 +41,9 @@ def _interrupt(*_: Any) -> None:
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # Imports make many objects and no garbage.
+    # Imports make many objects and no garbage, so looking for it early, or on the way out, is wasted.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     log.addHandler(logging.StreamHandler())

@@ -16,7 +16,7 @@ from flareless.features.recipe import Recipe
 from flareless.store import columns, meter
 from flareless.store.columns import Array
 
-# One AVX2 core on real records at the paper's settings, from `python -m benchmarks.cloud records`.
+# One AVX2 core on real records at the paper's settings, rounded up from `python -m benchmarks.cloud records`.
 _DECODE_SECONDS_PER_BYTE = 5e-9
 _COMPUTED_SECONDS = 0.007
 _SECONDS_PER_CHANNEL = 0.001

@@ -156,8 +156,8 @@ def _drivers(forecaster: Model, tier: Tier, inputs: Mapping[str, Array], row: in
     for kind in tier.families:
         block = forecaster.blocks[kind]
         for name, value in zip(block.names, inputs[kind][row].tolist(), strict=False):
-            whole = kind != "computed" and kind in forecaster.recipes
-            theme = kind if whole else _THEMES.get(name.removeprefix("computed_").removeprefix("true_"))
+            is_one_theme = kind != "computed" and kind in forecaster.recipes  # An image family, or a user's own.
+            theme = kind if is_one_theme else _THEMES.get(name.removeprefix("computed_").removeprefix("true_"))
             shares[theme or ("recent flares" if kind == "history" else "field shape")] += next(weights) * value
     largest = sorted(shares.items(), key=lambda item: -abs(item[1]))[:_DRIVERS]
     return {name: round(share * tier.slopes[1], 2) for name, share in largest}

@@ -29,6 +29,15 @@ _FLOORS = {"usflux": 1e20, "totusjz": 1e11, "totusjh": 10, "absnjzh": 10, "savnc
 _FLOORS |= {"meanpot": 100, "area_acr": 10, "totbsq": 1e8, "totfx": 10, "totfy": 10, "totfz": 10}
 
 
+def _to_magnitudes(values: Array, family: Family) -> None:
+    np.abs(values, out=values)  # A twist or a force counts the same in either sense.
+    if family.is_image:
+        np.log1p(values, out=values)
+    for column, name in enumerate(family.names):
+        if floor := _FLOORS.get(name.removeprefix("computed_").removeprefix("true_")):
+            values[:, column] = np.log10(values[:, column] + floor)
+
+
 def in_view(records: pa.Table, times: Array) -> tuple[Array, Array]:
     """For each sorted time and each HARP seen in the 24 h up to it: the time's index and the latest record's."""
     harps, time = columns.array(records, "harpnum"), columns.array(records, "time")
@@ -89,12 +98,7 @@ class Situations:
             values = np.empty((len(self), len(family.names)), np.float32 if family.is_image else float)
             family.write(self.store, self.events, self.records, values)
             if not family.own:
-                np.abs(values, out=values)  # A twist or a force counts the same in either sense.
-            if family.is_image:
-                np.log1p(values, out=values)
-            for column, name in enumerate(family.names):
-                if floor := _FLOORS.get(name.removeprefix("computed_").removeprefix("true_")):
-                    values[:, column] = np.log10(values[:, column] + floor)
+                _to_magnitudes(values, family)
             values[~usable] = np.nan
             found[kind] = values
         return found

@@ -74,9 +74,11 @@ def described(store: Store) -> dict[str, tuple[list[str], int]]:
     return found
 
 
-def save(store: Store, name: str, family: OwnFeatures) -> None:
-    """The same values again add nothing."""
+def save(store: Store, name: str, family: OwnFeatures) -> bool:
+    """Whether an earlier version has been superseded. The same values again add nothing."""
     held = load(store, key) if (key := versions(store).get(name)) else None
-    if not (held and held.max_age == family.max_age and held.rows.equals(family.rows)):
-        rows = family.rows.replace_schema_metadata({"max_age_ms": str(family.max_age)})
-        store.write_parquet(f"{FOLDER}/{name}/{new_name()}.parquet", [rows])
+    if held and held.max_age == family.max_age and held.rows.equals(family.rows):
+        return False
+    rows = family.rows.replace_schema_metadata({"max_age_ms": str(family.max_age)})
+    store.write_parquet(f"{FOLDER}/{name}/{new_name()}.parquet", [rows])
+    return held is not None

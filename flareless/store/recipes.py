@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -56,9 +57,10 @@ def load(store: Store, recipe_hash: str) -> tuple[str, dict[str, Any], Array | N
 
 
 def stored(store: Store) -> list[StoredRecipe]:
-    groups = store.table(schemas.RECIPES).group_by(["family", "recipe", "width"], use_threads=False)
-    rows = groups.aggregate([("name", "list")]).to_pylist()
-    return [StoredRecipe(row["family"], row["recipe"], tuple(row["name_list"]), row["width"]) for row in rows]
+    names = defaultdict(list)
+    for row in store.table(schemas.RECIPES).to_pylist():
+        names[row["family"], row["recipe"], row["width"]].append(row["name"])
+    return [StoredRecipe(family, recipe, tuple(own), width) for (family, recipe, width), own in names.items()]
 
 
 def with_values(store: Store, index: Mapping[str, pa.Table]) -> list[StoredRecipe]:

@@ -73,12 +73,6 @@ class Store:
             )
         return cls(store.root, bool(marker.get("simulated")))
 
-    def unmake(self) -> None:
-        """Undo the making of a store to which nothing was added."""
-        self.delete(MARKER)
-        with contextlib.suppress(OSError):
-            os.rmdir(self.root)
-
     @property
     def near_real_time(self) -> Store:
         return Store(self.uri(NRT_FOLDER))

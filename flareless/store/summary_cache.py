@@ -12,7 +12,7 @@ from flareless.errors import StorageError
 from flareless.store import objects
 from flareless.store.store import Store
 
-SLOW_SECONDS = 0.1
+SLOW_SECONDS = 0.25
 
 _KEY = "status.json"
 

@@ -52,6 +52,13 @@ def test_a_table_gives_the_same_family_however_it_is_saved(ingest, exported, tab
     assert exported("physical+mine") == {"usflux": [1e22, 8e22], "mine_shear": [1.5, -2]}
 
 
+def test_only_our_own_columns_are_left_out_and_they_are_named(ingest, exported, caplog):
+    table = "harpnum,time,hmi_flux,hmi_0001,history_c_1h,computed_usflux,R_VALUE\n377,2011-02-15 02:00,1,2,3,4,5"
+    assert ingest("features", table, "hmi_stats.csv").columns == ["hmi_stats_hmi_flux"]
+    assert "picks them: hmi_0001, history_c_1h, computed_usflux, R_VALUE." in caplog.text
+    assert exported("hmi_stats") == {"hmi_stats_hmi_flux": [1]}
+
+
 def test_points_group_thousands_beside_decimal_commas(ingest, exported):
     ingest("features", "harp;time;x;n\n377;2011-02-15 02:00;1,5;1.200\n401;2011-02-15 02:12;2;7\n", "a.csv")
     assert exported("a") == {"a_x": [1.5, 2], "a_n": [1200, 7]}
