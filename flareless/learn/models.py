@@ -70,7 +70,7 @@ def _rbf(left: Array, right: Array, kind: type) -> Array:
     half_squares = [(rows**2).sum(axis=1) / 2 for rows in (left, right)]
     left = np.column_stack([left, -half_squares[0], np.ones(len(left))]) * (2 / left.shape[1])
     right = np.column_stack([right, np.ones(len(right)), -half_squares[1]])
-    kernel = np.empty((len(left), len(right)), kind)
+    kernel: Array = np.empty((len(left), len(right)), kind)
     for first in range(0, len(left), _KERNEL_ROWS):
         exponent = (left[first : first + _KERNEL_ROWS] @ right.T).astype(np.float32)
         kernel[first : first + _KERNEL_ROWS] = np.exp(np.maximum(exponent, -80, out=exponent), out=exponent)
