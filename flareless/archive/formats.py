@@ -46,7 +46,7 @@ def read_grid(content: bytes, layout: Layout) -> Grid:
         raise BadInput("the file is empty")
     try:
         if content.startswith(b"PAR1"):
-            table = pq.ParquetFile(pa.BufferReader(content)).read()
+            table = pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
             table.validate(full=True)
             return grid_of(dict(zip(table.column_names, table.columns, strict=True)), layout)
         if content.startswith(b"\xd0\xcf\x11\xe0"):

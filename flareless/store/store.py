@@ -134,7 +134,8 @@ class Store:
         with self.parquet(key, content) as file:
             if lacking := set(names or ()) - set(file.schema_arrow.names):
                 raise damaged(self.uri(key), f"it has no column {min(lacking)}")
-            return file.read(names, use_threads=not objects.is_remote(self.root))
+            # An Arrow thread that still holds Python's bytes when the process exits would abort it.
+            return file.read(names, use_threads=content is None and not objects.is_remote(self.root))
 
     def write_parquet(self, key: str, row_groups: Sequence[pa.Table], **options: Any) -> None:
         sink = io.BytesIO()  # It grows in place, where Arrow's buffer is copied at each doubling.
