@@ -130,9 +130,8 @@ def write_page(store: Store, to: Destination, harp: int | None, evaluations: Seq
 
 def _with_cheap_results(store: Store) -> list[Evaluation]:
     """The latest results, with the lasso and the decay sweep added on the leading one's task if they are missing."""
-    current = sorted(
-        (one for one in results.load(store) if one["current"] and not one["settings"]["catalogue"]), key=_prominence
-    )
+    stored = results.load(store)
+    current = sorted((one for one in stored if one["current"] and not one["settings"]["catalogue"]), key=_prominence)
     task = {name: current[0]["settings"][name] for name in _SHARED_SETTINGS} if current else {}
     wanted = []
     if not any(
@@ -141,7 +140,6 @@ def _with_cheap_results(store: Store) -> list[Evaluation]:
         wanted.append((["physical+history", "physical", "history"], ["ridge", "lasso"]))
     if not any(map(gallery.decay_results, current)):
         wanted.append((list(DECAY_SETS), ["ridge"]))
-    stored = results.load(store)
     for features, models in wanted if store.has(schemas.RECORDS) else ():
         try:
             stored.append(

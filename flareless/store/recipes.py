@@ -48,12 +48,13 @@ def settings_of(store: Store, recipe_hash: str) -> dict[str, Any]:
 def load(store: Store, recipe_hash: str) -> tuple[str, dict[str, Any], Array | None]:
     """The family, settings and filters."""
     saved = store.read_json(f"recipes/{recipe_hash}.json")
+    if saved["family"] == "computed":
+        return saved["family"], saved["settings"], None
+    content = store.read(key := f"recipes/{recipe_hash}.npy")
     try:
-        key = f"recipes/{recipe_hash}.npy"
-        filters = None if saved["family"] == "computed" else np.load(io.BytesIO(store.read(key)))
+        return saved["family"], saved["settings"], np.load(io.BytesIO(content))
     except (EOFError, ValueError) as error:
-        raise error if isinstance(error, FlarelessError) else damaged(store.uri(key), error) from None
-    return saved["family"], saved["settings"], filters
+        raise damaged(store.uri(key), error) from None
 
 
 def stored(store: Store) -> list[StoredRecipe]:
