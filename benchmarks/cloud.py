@@ -17,12 +17,13 @@ import numpy as np
 import flareless
 from benchmarks import cloud_archive, measure
 from benchmarks.measure import DATA
-from flareless.fanout import plan as planning
-from flareless.fanout import task
-from flareless.fanout.cores import WORKER_ENVIRONMENT
-from flareless.fanout.extract import Prepared
-from flareless.fanout.recipe_file import read_recipes
-from flareless.store import feature_rows, schemas
+from flareless.fanout.worker.cores import WORKER_ENVIRONMENT
+from flareless.featurizing import plan as planning
+from flareless.featurizing import task
+from flareless.featurizing.extract import Prepared
+from flareless.featurizing.recipe_file import read_recipes
+from flareless.store import schemas
+from flareless.store.contents import feature_rows
 from flareless.store.store import Store
 from lambdas.warm import PROCESSORS
 
@@ -39,8 +40,8 @@ def real_store(folder: Path) -> Store:
 
 def record_costs(folder: str) -> None:
     """Print the mean seconds and bytes of the real records. Run in a process that is set to AVX2."""
-    from flareless.archive.fits import FitsImage
     from flareless.features.canvas import IN_REGION, bounding_box
+    from flareless.fits.image import FitsImage
 
     families = read_recipes("paper", "bitmap")[0].families
     hmi, computed, *aia = (Prepared(families[name]) for name in ("hmi", "computed", "aia171", "aia193", "aia1600"))

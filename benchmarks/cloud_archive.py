@@ -9,11 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flareless.fanout import estimate
-from flareless.fanout import plan as planning
-from flareless.fanout.recipe_file import read_recipes
 from flareless.features.cutout import Cutout
-from flareless.store import columns, feature_rows, schemas
+from flareless.featurizing import estimate
+from flareless.featurizing import plan as planning
+from flareless.featurizing.recipe_file import read_recipes
+from flareless.store import columns, schemas
+from flareless.store.contents import feature_rows
 from flareless.store.store import Store
 
 SLOTS, REGIONS = 157_500, 8

@@ -30,7 +30,7 @@ def one_part(folds):
 
 
 def compare(name, values, label, folds, problem, peer_fit):
-    from flareless.learn.in_memory import InMemory
+    from flareless.learn.engines.in_memory import InMemory
 
     def ours():
         return InMemory(values, label, one_part(folds)).weights(problem)[1]
@@ -58,7 +58,7 @@ def ridge():
     from sklearn.linear_model import Ridge
 
     from flareless.learn.folds import make_folds
-    from flareless.learn.linear import Problem
+    from flareless.learn.models.linear import Problem
 
     random = np.random.default_rng(0)
     values, group = random.standard_normal((144_000, 512)), np.sort(random.integers(0, 160, 144_000))
@@ -80,10 +80,10 @@ def ridge():
 def lasso(store):
     from sklearn.linear_model import lars_path_gram
 
-    from flareless.learn.dataset import Target, assemble, labelled
+    from flareless.learn.data.dataset import Target, assemble, labelled
     from flareless.learn.folds import make_folds
-    from flareless.learn.linear import Problem
-    from flareless.learn.models import MODELS
+    from flareless.learn.models.linear import Problem
+    from flareless.learn.models.registry import MODELS
     from flareless.store.store import Store
 
     penalties = MODELS["lasso"].penalties

@@ -53,9 +53,9 @@ def hek_reply():
     from sunpy.net import attrs
     from sunpy.net.hek import HEKClient
 
-    from flareless.archive import hek
     from flareless.archive.batch import Batch
-    from flareless.archive.service import Patience, Service
+    from flareless.archive.fetch import hek
+    from flareless.archive.fetch.http import Patience, Service
     from tests.services import HekServer
 
     reply = json.loads((DATA / "replies/hek_FL_2013_10_28.json").read_text("latin-1"))

@@ -20,9 +20,10 @@ from astropy.io import fits
 import flareless
 from benchmarks.measure import DATA, best_times, command, header, row
 from benchmarks.peers import Torch
-from flareless.fanout import plan, task
-from flareless.fanout.recipe_file import read_recipes
-from flareless.store import feature_rows, schemas
+from flareless.featurizing import plan, task
+from flareless.featurizing.recipe_file import read_recipes
+from flareless.store import schemas
+from flareless.store.contents import feature_rows
 from flareless.store.store import Store
 from tests.real_files import SEGMENTS, level_1_header, load, save, simulated_disk
 

@@ -17,13 +17,15 @@ from sklearn.preprocessing import StandardScaler
 
 import flareless
 from benchmarks.measure import header, paper_tables, row
-from flareless.archive import times
-from flareless.forecasting import logistic, skill, tiers
+from flareless.forecasting import tiers
 from flareless.forecasting.situations import Situations
-from flareless.learn.dataset import Target, assemble, labelled
-from flareless.learn.events import DISK
+from flareless.forecasting.verification import skill
+from flareless.learn.data.dataset import Target, assemble, labelled
+from flareless.learn.data.labels import DISK
+from flareless.learn.models import ordinal
 from flareless.store.schemas import DAY, HOUR
 from flareless.store.store import Store
+from flareless.sun import times
 
 CUTS = ("2011-07-01", "2012-01-01", "2012-07-01", "2013-01-01", "2013-07-01", "2014-01-01", "2014-05-31")
 
@@ -89,11 +91,11 @@ def main():
             **{name: np.hstack([base, more]) for name, more in additions.items()},
         }.items():
             x = make_pipeline(SimpleImputer(), StandardScaler()).fit(x[train]).transform(x)
-            weights, intercepts = logistic.fit(x[train], labels[train], 1 / 3)
-            found[name] = logistic.probability(x[test] @ weights + intercepts[1])
+            weights, intercepts = ordinal.fit(x[train], labels[train], 1 / 3)
+            found[name] = ordinal.probability(x[test] @ weights + intercepts[1])
             if name == "Uncalibrated":
-                weights, intercepts = logistic.fit(x[train], labels[train, 1:2], 1 / 3)
-                found["Fit M flares alone"] = logistic.probability(x[test] @ weights + intercepts[0])
+                weights, intercepts = ordinal.fit(x[train], labels[train, 1:2], 1 / 3)
+                found["Fit M flares alone"] = ordinal.probability(x[test] @ weights + intercepts[0])
         trees = HistGradientBoostingClassifier(
             learning_rate=0.04,
             max_iter=150,

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from flareless.errors import FlarelessError
-from flareless.fanout import image
+from flareless.fanout.worker import image
 from lambdas.context import banks, write_context
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from lambdas import warm
 
 warm.start()
-_serve = importlib.import_module("flareless.fanout.handler").serve_in_cloud
+_serve = importlib.import_module("flareless.fanout.worker.handler").serve_in_cloud
 
 # An allowance for what Lambda bills outside the handler.
 _UNSEEN_SECONDS = 0.05

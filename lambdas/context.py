@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 
-from flareless.fanout import image
-from flareless.fanout.recipe_file import read_recipes
+from flareless.fanout.worker import image
+from flareless.featurizing.recipe_file import read_recipes
 
 
 def banks(recipes: Sequence[str]) -> list[tuple[int, ...]]:

@@ -15,7 +15,7 @@ _MOST_RETRIES = 3
 
 def main() -> None:
     warm.start()
-    from flareless.fanout import handler
+    from flareless.fanout.worker import handler
 
     payload = handler.one_call(json.loads(base64.b64decode(os.environ["PAYLOAD"])), int(os.environ["JOB_INDEX"]))
     handler.serve_in_cloud(payload, int(os.environ.get("JOB_INDEX_RETRY_COUNT", _MOST_RETRIES)), _UNSEEN_SECONDS)

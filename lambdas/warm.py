@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from flareless.fanout.cores import WORKER_ENVIRONMENT
+from flareless.fanout.worker.cores import WORKER_ENVIRONMENT
 
 KERNELS = Path(__file__).parents[1] / "kernels"
 # What every host is sure to have. Code built for the builder's own processor could crash on a worker's.
@@ -26,9 +26,9 @@ _BANKS_FILE = Path(__file__).with_name("banks.txt")
 
 def _load(cache: Path | str) -> None:
     os.environ.update(WORKER_ENVIRONMENT | PROCESSORS[platform.machine()] | {"NUMBA_CACHE_DIR": str(cache)})
-    import flareless.fanout.handler
-    import flareless.fanout.task
-    import flareless.store.bucket  # noqa: F401
+    import flareless.fanout.worker.handler
+    import flareless.featurizing.task
+    import flareless.store.storage.bucket  # noqa: F401
 
 
 def start() -> None:
@@ -42,8 +42,8 @@ def start() -> None:
 
 def build(tag: str) -> None:
     _load(KERNELS)
-    import flareless.learn.lasso  # noqa: F401
-    from flareless.fanout import image
+    import flareless.learn.models.lasso  # noqa: F401
+    from flareless.fanout.worker import image
     from flareless.features import convolution
 
     if image.fingerprint() != tag:

@@ -22,7 +22,7 @@ os.environ |= {
     "AWS_SECRET_ACCESS_KEY": "dummy-secret",
     "AWS_DEFAULT_REGION": "us-east-1",
     "AWS_EC2_METADATA_DISABLED": "true",
-    **{f"FLARELESS_{service}_URL": "http://127.0.0.1:9" for service in ("JSOC", "HEK", "NASA")},
+    **{f"FLARELESS_{service}_URL": "http://127.0.0.1:9" for service in ("JSOC", "HEK", "NASA", "SWPC", "NGDC", "NCEI")},
 }
 with socket.socket() as probe:
     probe.bind(("127.0.0.1", 0))

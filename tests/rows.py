@@ -3,10 +3,11 @@
 import numpy as np
 import pyarrow as pa
 
-from flareless.archive import times
-from flareless.store import columns, feature_rows, recipes, schemas
+from flareless.store import columns, schemas
+from flareless.store.contents import feature_rows, recipes
 from flareless.store.schemas import DAY, HOUR
 from flareless.store.store import Store
+from flareless.sun import times
 
 FIRST = times.parse("2011-01-01 00:00")
 SLOT = HOUR // 5

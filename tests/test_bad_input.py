@@ -15,7 +15,7 @@ import pytest
 import flareless
 from flareless import FlarelessError
 from flareless.errors import UsageError
-from flareless.store import summary_cache
+from flareless.store.contents import summary_cache
 from tests.command import command_line, run, run_json
 from tests.rows import write_rows
 

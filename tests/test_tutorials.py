@@ -10,10 +10,11 @@ import pandas as pd
 import pytest
 
 import flareless
-from flareless.archive import service, times
+from flareless.archive.fetch import http
 from flareless.jobs.demo import simulate
 from flareless.store import schemas, tables
 from flareless.store.store import Store
+from flareless.sun import times
 from tests.services import NRT, SHARP, HekServer, JsocServer
 
 TUTORIALS = Path(__file__).parents[1] / "docs" / "tutorials"
@@ -98,7 +99,7 @@ def test_a_forecaster_lives_through_a_month_with_outages(real, tmp_path, monkeyp
         serve(jsoc, hek, records, flares[flares.peak.between("2011-11-01", "2012-03-31")], NRT, later)
         every_flare, store = hek.events, Store(str(tmp_path / "live"))
         with monkeypatch.context() as patch:
-            patch.setattr(service.Patience, "wait", lambda *_: None)
+            patch.setattr(http.Patience, "wait", lambda *_: None)
             for number, hour in enumerate(hours):
                 patch.setattr(times, "now", lambda hour=hour: hour.value // 10**6 + 5 * schemas.MINUTE)
                 hek.events = [one for one in every_flare if one["event_peaktime"] <= hour.isoformat()]

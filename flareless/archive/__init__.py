@@ -1,0 +1,1 @@
+"""Outside data into the store."""

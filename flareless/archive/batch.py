@@ -17,6 +17,7 @@ from flareless.store.store import Store
 # Files and coverage go last: once they are stored, they vouch for the rest.
 _WRITE_ORDER = (
     *(schemas.REGIONS, schemas.RECORDS, schemas.CATALOGUE, schemas.FLARES, schemas.CALIBRATION),
+    *(schemas.SUNSPOTS, schemas.NOAA_FORECASTS),
     *(schemas.COVERAGE, schemas.SEGMENT_FILES, schemas.FRAMES, schemas.FETCHED),
 )
 

@@ -13,15 +13,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flareless.archive.batch import Batch
-from flareless.archive.sources import Source
-from flareless.store import columns, objects, schemas, tables
+from flareless.store import columns, schemas, tables
 from flareless.store.columns import Array
+from flareless.store.storage import objects
 from flareless.store.store import Store
+from flareless.tables.inputs import InputFile
 
 _TABLES = (schemas.FLARES, schemas.COVERAGE, schemas.REGIONS)
 
 
-def signed(own: Batch, source: Source) -> Batch:
+def signed(own: Batch, source: InputFile) -> Batch:
     """One file's rows, marked with its path and content."""
     marks, batch = {"origin": source.name, "digest": f"{objects.stamp_of(source.read()):016x}"}, Batch()
     for table in (table for table in _TABLES if own.has(table)):

@@ -15,12 +15,12 @@ from typing import Any
 import numpy as np
 from astropy.io import fits
 
-from flareless.archive import times
 from flareless.features.cutout import patch_to_frame
 from flareless.features.parameters import sharp_parameters
 from flareless.store import schemas
 from flareless.store.columns import Array
 from flareless.store.schemas import DAY, HOUR
+from flareless.sun import times
 
 WAVELENGTHS = (171, 193, 1600)
 REGIONS, SLOTS = 78, 8

@@ -1,20 +1,18 @@
 """Commands that train, issue and verify forecasts."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
 from flareless import rendering
 from flareless.cli import options as o
-from flareless.cli import text
 from flareless.cli.call import call, reported, result_of, show
+from flareless.cli.verification import figures, task_name
 
 app = typer.Typer()
-
-_INTERVAL = "{mean:.3f} [{low:.3f}, {high:.3f}]"
 
 
 @app.command()
@@ -34,19 +32,11 @@ def train(
     call(context, describe_train)
 
 
-def _task(scores: Mapping[str, Any]) -> str:
-    return f"{scores['scope']}, {scores['goes_class']}+ in {scores['horizon_h']:g} h"
-
-
-def _figures(metrics: Mapping[str, Any], names: Sequence[str]) -> list[str]:
-    return [text.figure(metrics[name], _INTERVAL) for name in names]
-
-
 def describe_train(result: Any) -> Iterator[str]:
     yield f"Fitted on {result.rows:,} rows of {result.groups:,} groups, on the {result.flux_scale} flux scale."
     yield "Held-out scores, with 95% intervals:"
     names = ("bss", "peak_tss", "pr_auc")
-    rows = [[_task(one), f"{one['positives']:,}", *_figures(one["metrics"], names)] for one in result.verification]
+    rows = [[task_name(one), f"{one['positives']:,}", *figures(one["metrics"], names)] for one in result.verification]
     yield from rendering.table([["", "positives", *names], *rows])
     yield f"Wrote {result.model}"
 
@@ -80,44 +70,3 @@ def forecast(
         notes = result.problems if out and result.kind.startswith("live") else result.notes
         for note in [*notes, *[rendering.SIMULATED] * result.simulated]:
             print(rendering.printable(note), file=sys.stderr)
-
-
-@app.command()
-def verify(
-    context: typer.Context,
-    forecasts: Annotated[str, Argument(help="A table of forecasts, or a folder of them.")],
-    store: o.Store = None,
-    threshold: Annotated[float, Option(help="The probability from which TSS and HSS count a yes.")] = 0.5,
-    scale: o.Scale = None,
-    nrt: Annotated[
-        bool | None, Option("--nrt/--definitive", help="Whose HARP numbers they are, if no series column says.")
-    ] = None,
-    day_first: Annotated[bool | None, Option("--day-first/--month-first", help="How to read 03/04/2012.")] = None,
-    json: o.Json = False,
-) -> None:
-    """Score anyone's forecasts against the store's flares."""
-    call(context, describe_verify)
-
-
-def describe_verify(result: Any) -> Iterator[str]:
-    yield f"Scored {result.rows:,} forecasts on the {result.flux_scale} flux scale, with {result.series} HARP numbers."
-    asides = {
-        "of the forecasts were issued while a service was down": result.in_outage,
-        "more are of HARPs whose NOAA regions the store lacks": result.unknown_harps,
-        "more have a window that is still open, or that no flare list covers": result.unknown - result.unknown_harps,
-    }
-    yield from (f"{count:,} {what}." for what, count in asides.items() if count)
-    yield (
-        f"TSS and HSS at a probability of {result.scores[0]['threshold']:g}. A 95% interval takes flares in five "
-        "groups of regions, or for the full disk in five solar rotations."
-    )
-    names, rows = ("bss", "roc_auc", "tss", "hss"), []
-    for one in result.scores:
-        rows.append([_task(one), f"{one['positives']:,} of {one['rows']:,}", *_figures(one["metrics"], names)])
-        rows += [
-            [f"  {name}", "", *_figures(baseline["metrics"], names)] for name, baseline in one["baselines"].items()
-        ]
-    yield from rendering.table([["", "flared", *names], *rows])
-    if result.set_aside:
-        yield f"Set aside {result.set_aside:,}:"
-        yield from (f"  {reason}" for reason in result.reasons)

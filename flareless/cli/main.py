@@ -12,11 +12,23 @@ import typer
 from typer import Option
 
 import flareless
-from flareless.cli import archive, fanout, forecasting, learn, output
+from flareless.cli import (
+    cloud,
+    export,
+    featurizing,
+    fetch,
+    forecasting,
+    ingest,
+    jobs,
+    learn,
+    reporting,
+    store,
+    verification,
+)
 from flareless.progress import log
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for stage in (archive, fanout, learn, forecasting, output):
+for stage in (fetch, ingest, store, featurizing, learn, forecasting, verification, reporting, export, jobs, cloud):
     app.add_typer(stage.app)
 
 

@@ -34,3 +34,12 @@ def figure(metric: Mapping[str, Any], pattern: str) -> str:
 
 def interval(metric: Mapping[str, Any]) -> str:
     return "" if metric["low"] is None else f"{metric['low']:.3f} to {metric['high']:.3f}"
+
+
+def faults(result: Any) -> Iterator[str]:
+    if result.rejected:
+        yield "Rejected by the quality cuts:"
+        yield from reasons(result.rejected)
+    if result.set_aside:
+        yield f"Set aside {result.set_aside:,}:"
+        yield from some(result.reasons, result.set_aside)

@@ -1,0 +1,1 @@
+"""Run tasks under a budget."""

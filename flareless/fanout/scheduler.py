@@ -12,9 +12,9 @@ from typing import Any
 
 from flareless import progress
 from flareless.errors import FlarelessError, Stopped, StorageError
-from flareless.fanout.backend import Backend
+from flareless.fanout.backends.base import Backend
+from flareless.fanout.budget.ledger import Ledger
 from flareless.fanout.calls import Fault, Outcome, Receipt, Rejection, Ticket, Work, call_name
-from flareless.fanout.ledger import Ledger
 from flareless.fanout.mailbox import Mailbox
 
 # Money is kept for so many calls' repeats that have not been seen: late ones, or ones that left no mark.

@@ -12,14 +12,15 @@ from typing import Any
 
 from flareless import progress
 from flareless.errors import FlarelessError, Stopped, StorageError, UsageError
-from flareless.fanout import image
-from flareless.fanout.backend import Backend, Check, backend_class
+from flareless.fanout.backends.base import Backend, Check, backend_class
+from flareless.fanout.budget.ledger import Ledger
 from flareless.fanout.calls import Outcome, Work
 from flareless.fanout.checkpoints import Checkpoints
-from flareless.fanout.ledger import Ledger
 from flareless.fanout.mailbox import Mailbox
 from flareless.fanout.scheduler import Scheduler
-from flareless.store import meter, scratch
+from flareless.fanout.worker import image
+from flareless.store.contents import scratch
+from flareless.store.storage import meter
 from flareless.store.store import Store
 
 

@@ -1,0 +1,1 @@
+"""Train a forecaster and issue its forecasts."""

@@ -12,19 +12,19 @@ from typing import Any
 
 import numpy as np
 
-from flareless.archive import times
 from flareless.arguments import checked_choice, typed
 from flareless.errors import FlarelessError, UsageError
-from flareless.forecasting import formats, prediction
 from flareless.forecasting import model as models
+from flareless.forecasting import prediction, writers
 from flareless.forecasting.model import Model
 from flareless.forecasting.situations import IN_VIEW, Situations
-from flareless.learn.dataset import kept_records
-from flareless.learn.events import Events
+from flareless.learn.data.dataset import kept_records
+from flareless.learn.data.labels import Events
 from flareless.store import outputs, schemas
 from flareless.store.columns import Array
 from flareless.store.schemas import HOUR
 from flareless.store.store import Location, Store
+from flareless.sun import times
 
 MAX_ISSUE_TIMES = 200_000
 MAX_TARGETS = 1_000_000
@@ -49,7 +49,7 @@ class Forecast:
     simulated: bool
 
     def text(self, format: str = "table") -> str:
-        return formats.WRITERS[checked_choice("--format", format, formats.WRITERS)](self)
+        return writers.WRITERS[checked_choice("--format", format, writers.WRITERS)](self)
 
     def to_pandas(self) -> Any:
         """The columns of the CSV."""
@@ -81,8 +81,8 @@ def forecast(
     """
     forecaster, live = models.load(model), at is None and start is None and end is None
     issued, path, problems = _issue_times(at, start, end, every), outputs.output_path(out) if out else None, []
-    suggested = formats.BY_SUFFIX.get(path.suffix.lower() if path else "", "table")
-    format = checked_choice("--format", format or suggested, formats.WRITERS)
+    suggested = writers.BY_SUFFIX.get(path.suffix.lower() if path else "", "table")
+    format = checked_choice("--format", format or suggested, writers.WRITERS)
     if path and model and path.exists() and path.samefile(os.path.expanduser(model)):
         raise UsageError(f"--out {out} is the model; give another file")
     if not 0 <= latency <= 24 * 365:
@@ -92,7 +92,7 @@ def forecast(
     if live and fetch:
         from flareless.forecasting.live import refresh
 
-        problems = [f"{formats.OUTAGE}: {problem}" for problem in refresh(main, int(issued[0]))]
+        problems = [f"{writers.OUTAGE}: {problem}" for problem in refresh(main, int(issued[0]))]
     if nrt and not live and not main.near_real_time.has(schemas.RECORDS):
         raise FlarelessError(f"{main.root} has no near-real-time records; `flareless fetch --nrt` brings them")
     nrt = nrt or live or (not main.has(schemas.RECORDS) and main.near_real_time.has(schemas.RECORDS))

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from flareless import progress
-from flareless.archive import times
-from flareless.archive.fetch import fetch
+from flareless.archive.fetch.command import fetch
 from flareless.errors import FlarelessError
 from flareless.store import columns, schemas
 from flareless.store.schemas import DAY
 from flareless.store.store import Store
+from flareless.sun import times
 
 _FLARE_DAYS = 120
 _LONGEST_GAP_DAYS = 14

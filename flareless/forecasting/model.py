@@ -11,13 +11,13 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from flareless.archive import flares
 from flareless.errors import FlarelessError
-from flareless.forecasting.logistic import probability
+from flareless.learn.models.ordinal import probability
 from flareless.store.columns import Array
+from flareless.sun import goes
 
 MODEL_FORMAT: Literal[1] = 1
-CLASSES = {"C": flares.C1, "M": flares.M1, "X": flares.X1}
+CLASSES = {"C": goes.C1, "M": goes.M1, "X": goes.X1}
 SHIPPED = Path(__file__).with_name("shipped_model.json")
 MAX_MODEL_BYTES = 64 << 20
 # A family with fewer of its values than this is missing, not incomplete.

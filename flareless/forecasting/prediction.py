@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from flareless.archive import times
 from flareless.errors import FlarelessError
 from flareless.forecasting import model as models
 from flareless.forecasting.model import CLASSES, Model, Tier
 from flareless.forecasting.situations import FRESH, Situations
-from flareless.learn.events import DISK
-from flareless.learn.families import Family, Shelf
+from flareless.learn.data.families import Family, Shelf
+from flareless.learn.data.labels import DISK
 from flareless.store import schemas
 from flareless.store.columns import Array
 from flareless.store.schemas import HOUR
+from flareless.sun import times
 
 _STALE_HISTORY = "the flare list ends over 1 h earlier, and history is as of then"
 _DRIVERS = 3

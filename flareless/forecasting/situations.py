@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from flareless.features import history
-from flareless.learn.events import DISK, Events
-from flareless.learn.families import Family
+from flareless.learn.data.families import Family
+from flareless.learn.data.labels import DISK, Events
 from flareless.store import columns
 from flareless.store.columns import Array
 from flareless.store.schemas import DAY, HOUR

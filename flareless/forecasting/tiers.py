@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from flareless.archive import flares
-from flareless.forecasting import logistic
 from flareless.forecasting.model import Block, Tier, first_tiers, joined
 from flareless.learn import threads
+from flareless.learn.models import ordinal
 from flareless.store.columns import Array
+from flareless.sun import goes
 
 # The three forecast classes, and one more threshold where flares are plentiful.
-LEVELS = (flares.C1, flares.M1, flares.X1, 3 * flares.C1)
+LEVELS = (goes.C1, goes.M1, goes.X1, 3 * goes.C1)
 PARTS = 5
 
 _PENALTIES = (1000.0, 30.0, 1.0)
@@ -57,28 +57,28 @@ def fit_tier(families: Sequence[str], x: Array, labels: Array, parts: Array) -> 
         return None
     y = labels[known, :3]
     if not families:
-        weights, intercepts = logistic.fit(x[known], y, 1.0)
+        weights, intercepts = ordinal.fit(x[known], y, 1.0)
         tier = Tier(families=[], weights=[], slopes=(0, 0, 0), intercepts=tuple(intercepts), penalty=0)
         return tier, tier.probabilities(x)
 
     def held_out(penalty: float) -> tuple[float, float, Array]:
         log_odds = np.empty((len(x), 3))
         for part in np.unique(parts):
-            weights, intercepts = logistic.fit(x[rows := known & (parts != part)], labels[rows], penalty)
+            weights, intercepts = ordinal.fit(x[rows := known & (parts != part)], labels[rows], penalty)
             log_odds[parts == part] = (x[parts == part] @ weights)[:, None] + intercepts[:3]
-        return logistic.log_loss(log_odds[known], y), penalty, log_odds
+        return ordinal.log_loss(log_odds[known], y), penalty, log_odds
 
     _, penalty, log_odds = min(threads.each(held_out, _PENALTIES), key=lambda trial: trial[0])
-    weights, intercepts = logistic.fit(x[known], labels[known], penalty)
+    weights, intercepts = ordinal.fit(x[known], labels[known], penalty)
     slopes, shifts = np.empty((2, 3))
     for k, own in enumerate(log_odds[known].T):
-        (change,), (shifts[k],) = logistic.fit(own[:, None], y[:, k : k + 1], _CALIBRATION_PENALTY, own)
+        (change,), (shifts[k],) = ordinal.fit(own[:, None], y[:, k : k + 1], _CALIBRATION_PENALTY, own)
         slopes[k] = 1 + change
     shifted = tuple(slopes * intercepts[:3] + shifts)
     tier = Tier(
         families=list(families), weights=list(weights), slopes=tuple(slopes), intercepts=shifted, penalty=penalty
     )
-    return tier, logistic.probability(slopes * log_odds + shifts)
+    return tier, ordinal.probability(slopes * log_odds + shifts)
 
 
 def fit_tiers(

@@ -11,18 +11,20 @@ import numpy as np
 
 import flareless
 from flareless import progress
-from flareless.archive import flares, times
 from flareless.arguments import typed
 from flareless.errors import FlarelessError, UsageError
-from flareless.forecasting import skill, tiers
+from flareless.forecasting import tiers
 from flareless.forecasting.model import CLASSES, MODEL_FORMAT, Block, Horizon, Model, Population, any_region
 from flareless.forecasting.situations import DISK_HISTORY, REGION_HISTORY, Situations
-from flareless.learn.dataset import Target, kept_records, no_records
-from flareless.learn.events import DISK, Events
-from flareless.learn.families import Family, Shelf, split_names
-from flareless.store import columns, outputs, recipes, schemas
+from flareless.forecasting.verification import skill
+from flareless.learn.data.dataset import Target, kept_records, no_records
+from flareless.learn.data.families import Family, Shelf, split_names
+from flareless.learn.data.labels import DISK, Events
+from flareless.store import columns, outputs, schemas
 from flareless.store.columns import Array
+from flareless.store.contents import recipes
 from flareless.store.store import Location, Store
+from flareless.sun import goes, times
 
 _CADENCE = 2 * schemas.HOUR
 _MOST_VALUES = 1 << 27
@@ -167,7 +169,7 @@ def _fit_horizon(
 ) -> Horizon:
     events, harps = now.events, now.harps
     labels, groups = _labels(events, harps, now.time, span, end), events.groups(harps)
-    labels[events.in_flash_phase(harps, now.time, flares.M1)] = np.nan
+    labels[events.in_flash_phase(harps, now.time, goes.M1)] = np.nan
     if len(np.unique(groups[labels[:, 0] == 1])) < tiers.PARTS:
         raise FlarelessError(f"training takes {tiers.PARTS} flaring groups of regions with known labels; add more data")
     parts = tiers.deal(groups, labels[:, 1] == 1)

@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from flareless import progress
-from flareless.archive.ingest import ingest
+from flareless.archive.ingest.command import ingest
 from flareless.archive.simulated import REGIONS, SLOTS, SimulatedSun
 from flareless.arguments import typed
 from flareless.errors import FlarelessError
-from flareless.fanout.featurize import Featurized, featurize
+from flareless.featurizing.command import Featurized, featurize
 from flareless.learn.evaluate import Evaluation, evaluate
 from flareless.store import outputs
 from flareless.store.schemas import SIMULATED_SUN

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from flareless.archive import flares, times
 from flareless.arguments import checked_choice, typed, words
 from flareless.errors import FlarelessError, UsageError
 from flareless.learn import comparisons
-from flareless.learn.dataset import Dataset, Target, assemble, kept_records, labelled
+from flareless.learn.data.dataset import Dataset, Target, assemble, kept_records, labelled
 from flareless.store import columns, outputs, schemas
 from flareless.store.store import Location, Store
+from flareless.sun import goes, times
 
 TABLES = ("records", "flares", "features", "dataset")
 
@@ -54,7 +54,7 @@ def export(
     if (features or recipe or groups) and table in ("records", "flares"):
         raise UsageError(f"--features, --recipe and --groups are for the tables features and dataset, not for {table}")
     path, period = outputs.output_path(out, ".parquet", ".csv"), times.period(start, end)
-    target, scale = Target.of(horizon, goes_class), flares.checked_scale(scale)
+    target, scale = Target.of(horizon, goes_class), goes.checked_scale(scale)
     opened = Store.open(store)
     if table == "records":
         chunks = iter([_records(opened, period)])
@@ -83,10 +83,10 @@ def _records(store: Store, period: tuple[int, int]) -> pa.Table:
 
 def _flares(store: Store, period: tuple[int, int], scale: str | None) -> pa.Table:
     """Flares of C1.0 and above as listed, or with `flux` converted to one scale."""
-    listed = flares.distinct(store.table(schemas.FLARES))
-    listed = flares.on_scale(listed, scale) if scale else flares.once(listed)
+    listed = goes.distinct(store.table(schemas.FLARES))
+    listed = goes.on_scale(listed, scale) if scale else goes.once(listed)
     peak = columns.array(listed, "peak")
-    return listed.filter((columns.array(listed, "flux") >= flares.C1) & (peak >= period[0]) & (peak < period[1]))
+    return listed.filter((columns.array(listed, "flux") >= goes.C1) & (peak >= period[0]) & (peak < period[1]))
 
 
 def _chunks(dataset: Dataset, features: str, groups: bool) -> Iterator[pa.Table]:

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from flareless import progress
-from flareless.archive import times
 from flareless.arguments import checked_choice, typed, words
-from flareless.learn.dataset import kept_records
+from flareless.learn.data.dataset import kept_records
+from flareless.learn.data.families import Shelf
 from flareless.learn.evaluate import evaluate
-from flareless.learn.families import Shelf
 from flareless.reporting import page, published
 from flareless.store import schemas
 from flareless.store.store import Location, Store
+from flareless.sun import times
 
 Experiment = dict[str, Any]
 

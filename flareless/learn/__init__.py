@@ -1,0 +1,1 @@
+"""`evaluate`: from feature rows to skill."""

@@ -8,8 +8,8 @@ import re
 from collections.abc import Sequence
 
 from flareless.errors import FlarelessError
-from flareless.learn.families import FEATURIZED, split_names
-from flareless.store import recipes
+from flareless.learn.data.families import FEATURIZED, split_names
+from flareless.store.contents import recipes
 from flareless.store.store import Store
 
 MAX_SETS = 200

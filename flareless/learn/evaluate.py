@@ -15,21 +15,22 @@ from typing import Any
 import numpy as np
 
 from flareless import progress
-from flareless.archive import flares, times
 from flareless.arguments import checked_choice, typed, words
 from flareless.errors import FlarelessError
 from flareless.fanout.session import Session
-from flareless.learn import comparisons, scoring
-from flareless.learn.catalogues import CATALOGUES, READY_MADE
-from flareless.learn.dataset import Dataset, Target, assemble, labelled
-from flareless.learn.engines import LISTED_COLUMNS, Engine, Engines
+from flareless.learn import comparisons
+from flareless.learn.data.catalogues import CATALOGUES, READY_MADE
+from flareless.learn.data.dataset import Dataset, Target, assemble, labelled
+from flareless.learn.engines.choose import LISTED_COLUMNS, Engine, Engines
 from flareless.learn.folds import SPLITS, make_folds
-from flareless.learn.linear import Fit, Problem
-from flareless.learn.models import MODELS
-from flareless.learn.scoring import Scorer, Skill, plain
+from flareless.learn.models.linear import Fit, Problem
+from flareless.learn.models.registry import MODELS
 from flareless.learn.settings import Settings
-from flareless.store import results
+from flareless.learn.skill import scoring
+from flareless.learn.skill.scoring import Scorer, Skill, plain
+from flareless.store.contents import results
 from flareless.store.store import Location, Store
+from flareless.sun import goes, times
 
 PROTOCOLS = ("strict", "paper")
 
@@ -100,7 +101,7 @@ def evaluate(
     """
     session = Session(backend, workers, budget)
     period, target = times.period(start, end), Target.of(horizon, goes_class)
-    split, scale = checked_choice("--split", split, SPLITS), flares.checked_scale(scale)
+    split, scale = checked_choice("--split", split, SPLITS), goes.checked_scale(scale)
     catalogue = catalogue and checked_choice("--catalogue", catalogue, CATALOGUES)
     recipes = words(recipe)
     settings = Settings(

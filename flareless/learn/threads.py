@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from flareless.fanout.cores import usable_cores
+from flareless.fanout.worker.cores import usable_cores
 
 _Result = TypeVar("_Result")
 _MOST_THREADS = 8  # Each holds a fold's working copies.

@@ -1,0 +1,1 @@
+"""Show what a store holds and what was found."""

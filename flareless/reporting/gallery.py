@@ -12,17 +12,19 @@ import numpy as np
 import pyarrow.compute as pc
 from matplotlib.figure import Figure
 
-from flareless.archive import times
-from flareless.archive.fits import FitsImage
 from flareless.errors import BadInput, FlarelessError
 from flareless.features.canvas import Canvas, bounding_box, region_mask
 from flareless.features.history import NAMES as HISTORY
-from flareless.learn.dataset import kept_records
-from flareless.learn.events import Events
+from flareless.fits.image import FitsImage
+from flareless.learn.data.dataset import kept_records
+from flareless.learn.data.labels import Events
 from flareless.reporting import figures
 from flareless.reporting.figures import Result
-from flareless.store import columns, objects, recipes, schemas
+from flareless.store import columns, schemas
+from flareless.store.contents import recipes
+from flareless.store.storage import objects
 from flareless.store.store import Store
+from flareless.sun import times
 
 _TIMELINE = ("totusjh", "usflux", "r_value")
 _ONE_DECAY = re.compile(r"history:\*_(\d+)h")

@@ -24,7 +24,8 @@ from flareless.reporting import figures as drawing
 from flareless.reporting import gallery, published
 from flareless.reporting.gallery import Picture
 from flareless.reporting.status import status
-from flareless.store import outputs, results, schemas
+from flareless.store import outputs, schemas
+from flareless.store.contents import results
 from flareless.store.store import Location, Store
 
 DECAY_SETS = tuple(f"history:*_{hours}h" for hours in DECAY_HOURS)

@@ -11,11 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flareless.archive import flares, keywords, spans, times
-from flareless.archive.spans import Span
-from flareless.store import columns, feature_rows, own_features, recipes, schemas, spending, summary_cache, tables
+from flareless.store import columns, schemas, tables
+from flareless.store.contents import feature_rows, own_features, recipes, spending, summary_cache
 from flareless.store.schemas import DAY
 from flareless.store.store import Location, Store
+from flareless.sun import goes, quality, spans, times
+from flareless.sun.spans import Span
 
 _NAMED_RECORDS = 1000
 
@@ -59,7 +60,7 @@ def status(*, store: Location = None) -> Status:
 
 def _summary(store: Store) -> dict[str, Any]:
     records = store.table(schemas.RECORDS, ["quality", "obs_vr"])
-    rejected = records.filter(keywords.rejections(records).is_valid())
+    rejected = records.filter(quality.rejections(records).is_valid())
     with_images, images = _images(store)
     faults = store.table(schemas.SET_ASIDE).to_pylist()
     return {
@@ -94,12 +95,12 @@ def _span(time: columns.Array) -> dict[str, str]:
 
 
 def _records(store: Store, records: pa.Table) -> dict[str, Any]:
-    kept = keywords.kept(records)
+    kept = quality.kept(records)
     harps = kept["harpnum"].unique().to_numpy()
     days, fetched = _days(columns.array(records, "time")), store.table(schemas.FETCHED)
     return {
         "kept": len(kept),
-        "rejected": columns.tally(keywords.rejections(records)),
+        "rejected": columns.tally(quality.rejections(records)),
         "harps": len(harps),
         "harps_not_in_map": len(np.setdiff1d(harps, columns.array(store.table(schemas.REGIONS), "harpnum"))),
         "catalogue_rows": len(store.table(schemas.CATALOGUE, [])),
@@ -133,8 +134,8 @@ def _gaps(needed: Sequence[Span], covered: Sequence[Span]) -> list[dict[str, Any
 
 
 def _flares(store: Store, records: pa.Table) -> dict[str, Any]:
-    listed = flares.once(flares.distinct(store.table(schemas.FLARES)))
-    listed = listed.filter(columns.array(listed, "flux") >= flares.C1)
+    listed = goes.once(goes.distinct(store.table(schemas.FLARES)))
+    listed = listed.filter(columns.array(listed, "flux") >= goes.C1)
     coverage, time = store.table(schemas.COVERAGE), columns.array(records, "time")
     whole_sun = spans.of_table(coverage.filter(pc.and_(coverage["with_regions"], coverage["noaa_ar"].is_null())))
     with_records = [(int(time.min()), int(time.max()))] if len(time) else []
@@ -142,7 +143,7 @@ def _flares(store: Store, records: pa.Table) -> dict[str, Any]:
     lists = pc.replace_substring_regex(coverage["source"], r"^\d{8}", "*")
     return {
         "count": len(listed),
-        "classes": flares.class_counts(columns.array(listed, "flux")),
+        "classes": goes.class_counts(columns.array(listed, "flux")),
         "without_region": listed["noaa_ar"].null_count,
         "scales": columns.tally(listed["scale"]),
         "coverage": _merged(coverage.drop_columns("source").append_column("source", lists)),

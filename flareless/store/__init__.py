@@ -1,0 +1,1 @@
+"""The only state: its layout, its tables and the sources of their rows."""

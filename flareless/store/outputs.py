@@ -14,8 +14,8 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from flareless.errors import StorageError, UsageError
-from flareless.store import objects
-from flareless.store.folder import whole_file
+from flareless.store.storage import objects
+from flareless.store.storage.folder import whole_file
 from flareless.store.store import MARKER, OWN_FOLDERS
 
 

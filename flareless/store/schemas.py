@@ -86,6 +86,36 @@ FLARES = Table(
     ),
     ("peak", "flux", "scale", "noaa_ar", "start", "source"),
 )
+# A row of NOAA's Solar Region Summary, valid at `time`. A summary that lists no region has one row, without a number.
+# Longitude is positive to the west, `area` is in millionths of a hemisphere, and `plage` marks a region without spots.
+SUNSPOTS = Table(
+    "sunspots",
+    pa.schema(
+        [
+            ("time", TIME),
+            ("noaa_ar", pa.int32()),
+            *_floats("latitude", "longitude", "carrington", "area", "extent", "spots"),
+            ("mcintosh", pa.string()),
+            ("mount_wilson", pa.string()),
+            ("plage", pa.bool_()),
+        ]
+    ),
+    ("time", "noaa_ar"),
+)
+# The probability that NOAA gave at `issued` of a flare of `goes_class` or above in the 24 hours from `time`.
+NOAA_FORECASTS = Table(
+    "noaa_forecasts",
+    pa.schema(
+        [
+            ("time", TIME),
+            ("issued", TIME),
+            ("noaa_ar", pa.int32()),
+            ("goes_class", pa.string()),
+            *_floats("probability"),
+        ]
+    ),
+    ("time", "issued", "noaa_ar", "goes_class"),
+)
 _SPAN = [("start", TIME), ("end", TIME)]
 # The list `source` knows of every flare in [start, end): on the whole Sun, or in `noaa_ar` alone.
 COVERAGE = Table(

@@ -15,9 +15,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from flareless.errors import FlarelessError, StorageError, UsageError
-from flareless.store import objects, tables
-from flareless.store.ranged import RangedFile
+from flareless.store import tables
 from flareless.store.schemas import FORMAT_VERSION, NRT_FOLDER, Table
+from flareless.store.storage import objects
+from flareless.store.storage.ranged import RangedFile
 
 MARKER = "flareless.json"
 # The folders whose objects are all named by us. Anything else there is litter, or a copy that someone made.

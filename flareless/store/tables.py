@@ -13,8 +13,8 @@ import pyarrow as pa
 
 from flareless.errors import StorageError
 from flareless.store import columns
-from flareless.store.entry import new_name
 from flareless.store.schemas import PROVENANCE, Table
+from flareless.store.storage.entry import new_name
 
 if TYPE_CHECKING:
     from flareless.store.store import Store

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from flareless.errors import FlarelessError
-from flareless.fanout.aws import stack_name
-from flareless.store.bucket import Answered, aws_session, service_errors
+from flareless.fanout.backends.aws import stack_name
+from flareless.store.storage.bucket import Answered, aws_session, service_errors
 from infra import images
 
 TEMPLATE = Path(__file__).with_name("stack.yaml")

@@ -6,8 +6,8 @@ import pytest
 from astropy.table import Table
 
 import flareless
-from flareless.archive import times
 from flareless.store.schemas import COVERAGE, FLARES
+from flareless.sun import times
 from tests.archive.stored import rows
 from tests.archive.test_flare_lists import held
 

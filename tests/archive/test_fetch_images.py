@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import flareless
-from flareless.archive import jsoc as protocol
-from flareless.archive import service
+from flareless.archive.fetch import http
+from flareless.archive.fetch import jsoc as protocol
 from flareless.store.schemas import CALIBRATION, FRAMES, SEGMENT_FILES, SEGMENTS
 from flareless.store.store import Store
 from tests.archive.scenes import GEOMETRY, frame, segment, segments, stripped
@@ -98,7 +98,7 @@ def test_a_spoilt_transfer_is_retried_and_never_kept(fetch, jsoc, store, how, re
 
 def test_a_reply_past_the_limit_is_refused(fetch, jsoc, monkeypatch):
     jsoc.add_sharp(1449, TIMES[0], files=FILES)
-    monkeypatch.setattr(service, "MAX_REPLY_BYTES", 10_000)
+    monkeypatch.setattr(http, "MAX_REPLY_BYTES", 10_000)
     assert "larger than 10,000 bytes" in fetch(images=True).reasons[0]
 
 
@@ -142,7 +142,7 @@ def test_the_recorded_export_replies_are_followed(data, jsoc, monkeypatch):
 
     monkeypatch.setattr(jsoc, "answer", answer)
     path = "/SUM66/D1278070722/S00000/hmi.m_45s.20120101_010130_TAI.2.magnetogram.fits"
-    files = protocol.Jsoc(service.Patience(pause=0), jsoc.registered).export("any")
+    files = protocol.Jsoc(http.Patience(pause=0), jsoc.registered).export("any")
     assert files == [("hmi.M_45s[2012.01.01_01:01:30_TAI][2]", path)]
     assert jsoc.requests[-1].endswith("op=exp_status&requestid=JSOC_20200410_003")
 
@@ -152,7 +152,7 @@ def test_drms_asks_for_an_export_in_the_same_words(jsoc):
 
     add_three(jsoc, offline=[0])
     records = "hmi.sharp_cea_720s[1449][2012.03.07_06:00:00_TAI]{Br}"
-    protocol.Jsoc(service.Patience(pause=0), jsoc.registered).export(records)
+    protocol.Jsoc(http.Patience(pause=0), jsoc.registered).export(records)
     config = drms.ServerConfig(name="loopback", cgi_baseurl=f"{jsoc.url}/cgi-bin/ajax/", cgi_jsoc_fetch="jsoc_fetch")
     drms.HttpJsonClient(config).exp_request(records, jsoc.registered, method="url", protocol="fits", requester=False)
     assert jsoc.requests[0] == jsoc.requests[-1]

@@ -6,10 +6,10 @@ import drms
 import pytest
 
 import flareless
-from flareless.archive import series
-from flareless.archive.images import FRAME_KEYWORDS
-from flareless.archive.jsoc import Jsoc
-from flareless.archive.service import Patience
+from flareless.archive.fetch import sharp_keywords
+from flareless.archive.fetch.http import Patience
+from flareless.archive.fetch.jsoc import Jsoc
+from flareless.archive.images.headers import FRAME_KEYWORDS
 from flareless.errors import FlarelessError, UsageError
 from flareless.store import schemas
 from flareless.store.schemas import FETCHED, RECORDS, REGIONS
@@ -99,7 +99,7 @@ def test_a_selection_does_not_stand_for_the_whole(fetch, jsoc, store):
 
 @pytest.mark.parametrize("limit", [None, 3])
 def test_long_and_silently_cut_listings_are_reconciled_with_the_count(fetch, jsoc, store, monkeypatch, limit):
-    monkeypatch.setattr(series, "RECORDS_PER_REQUEST", 9)
+    monkeypatch.setattr(sharp_keywords, "RECORDS_PER_REQUEST", 9)
     add_days(jsoc)
     jsoc.record_limit = limit
     assert fetch().counts["records"] == len(rows(store, RECORDS, "time")) == 62
@@ -219,7 +219,7 @@ def test_jsocs_recorded_replies_are_read(data, jsoc, monkeypatch):
 
 
 def test_every_keyword_asked_for_is_in_the_recorded_series(data):
-    for name, keys in ((SHARP, series.SHARP.keys), ("aia.lev1_euv_12s", FRAME_KEYWORDS)):
+    for name, keys in ((SHARP, sharp_keywords.SHARP.keys), ("aia.lev1_euv_12s", FRAME_KEYWORDS)):
         struct = json.loads((data / f"replies/jsoc_info_series_struct_{name}_status0.json").read_text("latin-1"))
         assert set(map(str.upper, keys)) <= {keyword["name"] for keyword in struct["keywords"]}
 

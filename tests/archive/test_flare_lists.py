@@ -10,9 +10,9 @@ import pytest
 from astropy.table import Table
 
 import flareless
-from flareless.archive import flares
 from flareless.store.schemas import COVERAGE, FLARES
 from flareless.store.store import Store
+from flareless.sun import goes
 from tests.archive.stored import rows
 
 HEADER = "start_time,peak_time,end_time,goes_class,noaa_ar\n"
@@ -150,12 +150,12 @@ def test_the_scale_is_known_from_satellite_format_or_date(ingest, store):
 def test_a_flare_on_both_scales_counts_once_on_either(ingest, store):
     ingest("flares", listing("2017-09-06 12:02,X9.3,12673", "2017-09-07 12:00,C7.0,12673"), "old.csv")
     ingest("flares", listing("2017-09-06 12:01,X13.3,0"), "new.csv", scale="science")
-    listed = flares.distinct(Store.open(store).table(FLARES))
-    assert flares.on_scale(listed, "science").select(["flux", "noaa_ar"]).to_pylist() == [
+    listed = goes.distinct(Store.open(store).table(FLARES))
+    assert goes.on_scale(listed, "science").select(["flux", "noaa_ar"]).to_pylist() == [
         {"flux": 1.33e-3, "noaa_ar": 12673},
         {"flux": 1e-5, "noaa_ar": 12673},
     ]
-    assert flares.on_scale(listed, "operational")["flux"].to_pylist() == [9.3e-4, 7e-6]
+    assert goes.on_scale(listed, "operational")["flux"].to_pylist() == [9.3e-4, 7e-6]
     assert flareless.status(store=store).flares["scales"] == {"science": 1, "operational": 1}
 
 

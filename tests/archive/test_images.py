@@ -4,8 +4,8 @@ import pytest
 
 import flareless
 from flareless.errors import FlarelessError
-from flareless.store import objects
 from flareless.store.schemas import FRAMES, RECORDS, SEGMENT_FILES
+from flareless.store.storage import objects
 from flareless.store.store import Store
 from tests.archive.scenes import GEOMETRY, frame, segment
 from tests.archive.stored import rows

@@ -10,11 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import flareless
-from flareless.archive import keywords
+from flareless.archive.ingest import keywords
 from flareless.errors import FlarelessError, UsageError
 from flareless.store import schemas
 from flareless.store.schemas import RECORDS, REGIONS
 from flareless.store.store import Store
+from flareless.sun import quality
 from tests.archive.stored import rows
 from tests.command import run_json
 
@@ -122,7 +123,7 @@ def test_the_cuts(ingest, store):
     lines = [f"{harp},2012.03.07_00:00:00_TAI,{cell}" for harp, cell in enumerate(cells, 1)]
     result = ingest("keywords", "\n".join(["HARPNUM,T_REC,QUALITY,OBS_VR", *lines]))
     assert [quality for (quality,) in rows(store, RECORDS, "quality")][:4] == [0, 66560, 2147483648, 2147483648]
-    assert keywords.kept(Store.open(store).table(RECORDS))["harpnum"].to_pylist() == [1]
+    assert quality.kept(Store.open(store).table(RECORDS))["harpnum"].to_pylist() == [1]
     assert sorted(result.rejected.values()) == [1, 1, 1, 3]
 
 

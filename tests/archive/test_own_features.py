@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 import flareless
 from flareless import FlarelessError
-from flareless.store import columns, results, schemas
-from flareless.store.own_features import OwnFeatures
+from flareless.store import columns, schemas
+from flareless.store.contents import results
+from flareless.store.contents.own_features import OwnFeatures
 from flareless.store.store import Store
 from tests.command import run, run_json
 from tests.rows import write_rows

@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flareless.archive import calibration, flare_lists, keywords, regions
 from flareless.archive.batch import Batch
-from flareless.archive.flares import class_flux
-from flareless.archive.sheet import read_sheet
-from flareless.archive.sources import Source
+from flareless.archive.ingest import aia_response, flare_tables, keywords, region_map
 from flareless.errors import BadInput
 from flareless.store import schemas
+from flareless.sun.goes import class_flux
+from flareless.tables.inputs import InputFile
+from flareless.tables.sheet import read_sheet
 from tests.archive import test_flare_lists, test_keywords
 
 WORDS = [
@@ -34,12 +34,12 @@ JSON = st.recursive(
 
 def read(kind, content):
     """The number of rows kept, and the reasons for the others."""
-    source, batch = Source("file", len(content), 0, content), Batch()
+    source, batch = InputFile("file", len(content), 0, content), Batch()
     if kind == "flares":
-        reasons = flare_lists.read_flares(source, batch, flare_lists.LAYOUT, True, flare_lists.ListFacts())
+        reasons = flare_tables.read_flares(source, batch, flare_tables.LAYOUT, True, flare_tables.ListFacts())
         return len(batch.rows(schemas.FLARES)), reasons
-    module, add = {"keywords": (keywords, keywords.add_keywords), "regions": (regions, regions.add_map)}.get(
-        kind, (calibration, calibration.add_calibration)
+    module, add = {"keywords": (keywords, keywords.add_keywords), "regions": (region_map, region_map.add_map)}.get(
+        kind, (aia_response, aia_response.add_calibration)
     )
     reasons = add(read_sheet(source, module.LAYOUT, True), batch)
     return len(batch.rows(schemas.RECORDS)), reasons

@@ -9,9 +9,9 @@ import openpyxl
 import pytest
 
 import flareless
-from flareless.archive import sources
 from flareless.errors import FlarelessError
 from flareless.store.schemas import FLARES, SEGMENT_FILES
+from flareless.tables import inputs
 from tests.archive.scenes import segment
 from tests.archive.stored import rows
 from tests.archive.test_flare_lists import CLEAN, FORMS
@@ -76,7 +76,7 @@ def test_limits_on_nesting_and_size(ingest, monkeypatch):
     book.save(content := io.BytesIO())
     with pytest.raises(FlarelessError, match="spans more than"):
         ingest("flares", content.getvalue(), "a.xlsx")
-    monkeypatch.setattr(sources, "MAX_UNPACKED_BYTES", 1 << 20)
+    monkeypatch.setattr(inputs, "MAX_UNPACKED_BYTES", 1 << 20)
     with pytest.raises(FlarelessError, match="larger than 1,048,576"):
         ingest("flares", gzip.compress(bytes(1 << 22)), "a.csv.gz")
 

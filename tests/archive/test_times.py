@@ -5,10 +5,10 @@ from astropy.time import Time
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flareless.archive import spans, times
-from flareless.archive.formats import grid_of
-from flareless.archive.sheet import Layout, sheet_of
 from flareless.errors import BadInput
+from flareless.sun import spans, times
+from flareless.tables.formats import grid_of
+from flareless.tables.sheet import Layout, sheet_of
 
 MOMENTS = st.datetimes(datetime(2009, 1, 1), datetime(2026, 1, 1)).map(lambda at: at.replace(microsecond=0))
 

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pytest
 
 import flareless
-from flareless.fanout import image
+from flareless.fanout.worker import image
 from flareless.jobs.demo import simulate
-from flareless.store import feature_rows, recipes
+from flareless.store.contents import feature_rows, recipes
 from flareless.store.store import Store
 from lambdas.context import write_context
 from tests.fanout.standins import FakeLambda

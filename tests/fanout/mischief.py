@@ -5,7 +5,7 @@ import signal
 import time
 from dataclasses import dataclass
 
-from flareless.fanout.task import _read_slice, run_task
+from flareless.featurizing.task import _read_slice, run_task
 
 
 @dataclass(frozen=True)

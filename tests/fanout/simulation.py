@@ -12,13 +12,13 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from flareless.errors import FlarelessError, StorageError
-from flareless.fanout.backend import Backend
+from flareless.fanout.backends.base import Backend
+from flareless.fanout.budget.prices import prices
+from flareless.fanout.budget.tariff import Tariff
 from flareless.fanout.calls import Demand, Receipt, Rejection, Work
 from flareless.fanout.mailbox import Mailbox
-from flareless.fanout.prices import prices
 from flareless.fanout.session import Session
-from flareless.fanout.tariff import Tariff
-from flareless.store import meter
+from flareless.store.storage import meter
 
 GET, PUT, CALL, LOGS, EGRESS = 0.0004 / 1000, 0.005 / 1000, 0.2 / 1e6, 600 * 0.5 / 1e9, 0.09 / 1e9
 PER_SECOND = {"aws": 0.0000166667 * 1769 / 1024, "ibm": 0.00003431 + 4 * 0.00000356}

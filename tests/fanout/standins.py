@@ -15,7 +15,7 @@ import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from flareless.fanout import image
+from flareless.fanout.worker import image
 
 ROOT = Path(__file__).parents[2]
 

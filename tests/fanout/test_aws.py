@@ -13,10 +13,12 @@ import pytest
 
 import flareless
 from flareless.errors import FlarelessError, UsageError
-from flareless.fanout import estimate, task
-from flareless.fanout import plan as planning
-from flareless.fanout.recipe_file import read_recipes
-from flareless.store import objects, recipes, schemas, spending
+from flareless.featurizing import estimate, task
+from flareless.featurizing import plan as planning
+from flareless.featurizing.recipe_file import read_recipes
+from flareless.store import schemas
+from flareless.store.contents import recipes, spending
+from flareless.store.storage import objects
 from flareless.store.store import Store
 from tests.command import command_line, run, run_json
 from tests.fanout.conftest import HMI, RECORDS, assert_same_rows, upload
@@ -141,7 +143,7 @@ def test_expired_credentials_leave_the_run_open_and_stay_out_of_the_message(aws,
 
 
 def test_the_handler_refuses_a_driver_that_its_tag_let_through(aws, root, monkeypatch):
-    monkeypatch.setattr("flareless.fanout.image.fingerprint", lambda: "edited")
+    monkeypatch.setattr("flareless.fanout.worker.image.fingerprint", lambda: "edited")
     monkeypatch.setattr(aws, "tag", "edited")
     with pytest.raises(FlarelessError, match="image differs"):
         flareless.featurize(store=root, backend="aws", budget=1, records_per_task=1)
@@ -182,7 +184,7 @@ def test_doctor_names_each_fault_and_featurize_refuses_them(aws, root, monkeypat
 
 
 def test_the_reduce_runs_on_lambda_under_the_same_cap(aws, root, sun, monkeypatch):
-    monkeypatch.setattr("flareless.fanout.aws.Lambda.poll_seconds", 0.3)
+    monkeypatch.setattr("flareless.fanout.backends.aws.Lambda.poll_seconds", 0.3)
     upload(sun, root, ("regions", "flares"))
     options = {"store": root, "folds": 2, "goes_class": "C", "test_share": 0.5, "penalty": 1.0}
     there = flareless.evaluate("physical", backend="aws", budget=1, **options)

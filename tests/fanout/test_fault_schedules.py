@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from flareless.fanout.tariff import Tariff
+from flareless.fanout.budget.tariff import Tariff
 from tests.fanout.simulation import Driver, Faults, Span, World, schedule
 
 

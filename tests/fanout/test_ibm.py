@@ -6,12 +6,12 @@ import pytest
 
 import flareless
 from flareless.errors import FlarelessError, UsageError
-from flareless.fanout import ledger
+from flareless.fanout.backends.ibm import CodeEngine
+from flareless.fanout.budget import ledger
 from flareless.fanout.calls import Demand
-from flareless.fanout.ibm import CodeEngine
-from flareless.store import objects
-from flareless.store.bucket import Bucket
-from flareless.store.meter import Rates
+from flareless.store.storage import objects
+from flareless.store.storage.bucket import Bucket
+from flareless.store.storage.meter import Rates
 from flareless.store.store import Store
 from tests.command import run_json
 from tests.fanout.conftest import HMI, RECORDS, assert_same_rows, upload

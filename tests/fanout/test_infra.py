@@ -13,7 +13,7 @@ import cfnlint.api
 import hcl2
 import pytest
 
-from flareless.fanout import image
+from flareless.fanout.worker import image
 from infra import aws, ibm
 from tests.fanout.standins import ROOT
 
@@ -92,7 +92,7 @@ def test_make_passes_a_users_text_as_text():
 
 def test_a_worker_compiles_nothing_and_imports_only_what_its_image_has(built, worker_python):
     code = """
-import lambdas.aws, flareless.learn.lasso, flareless.learn.shards, numpy, sys
+import lambdas.aws, flareless.learn.models.lasso, flareless.learn.engines.shards, numpy, sys
 from flareless.features.bank import FilterBank
 for shape in [(9, 14, 14), (1, 12, 12), (1, 6, 6)]:
     FilterBank(numpy.ones((2, *shape))).features(numpy.ones((shape[0], 40, 40)))

@@ -14,11 +14,11 @@ import pytest
 
 import flareless
 from flareless.errors import Stopped, UsageError
-from flareless.fanout import task
+from flareless.fanout.budget.tariff import Tariff
 from flareless.fanout.calls import Demand, Work
 from flareless.fanout.session import Session
-from flareless.fanout.tariff import Tariff
-from flareless.store import spending
+from flareless.featurizing import task
+from flareless.store.contents import spending
 from flareless.store.store import Store
 from tests.command import command_line, run, run_json
 from tests.fanout.conftest import HMI, RECORDS, assert_same_rows, rows_of
@@ -182,7 +182,7 @@ def test_senseless_options_are_refused(fresh, options):
 
 
 def test_a_large_result_comes_back_and_a_slow_task_gets_more_time(fresh, monkeypatch):
-    monkeypatch.setattr("flareless.fanout.tariff._LEAST_SECONDS", 1)
+    monkeypatch.setattr("flareless.fanout.budget.tariff._LEAST_SECONDS", 1)
     session = Session(budget=1)
     with session.open(Store.open(fresh), "job"):
         assert session.results("bytes", Work(SlowBytes(), lambda _: Demand(0, 1, 1), SlowBytes), [100_000]) == [

@@ -7,14 +7,16 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from flareless.archive import times
 from flareless.errors import StorageError, UsageError
-from flareless.fanout.plan import spread
-from flareless.fanout.prices import prices
-from flareless.fanout.selection import Selection
-from flareless.store import columns, feature_rows, meter, schemas
-from flareless.store.meter import Meter, Rates
+from flareless.fanout.budget.prices import prices
+from flareless.featurizing.plan import spread
+from flareless.featurizing.selection import Selection
+from flareless.store import columns, schemas
+from flareless.store.contents import feature_rows
+from flareless.store.storage import meter
+from flareless.store.storage.meter import Meter, Rates
 from flareless.store.store import Store
+from flareless.sun import times
 
 
 def test_a_swap_needs_the_current_version(any_store):

@@ -9,10 +9,11 @@ from sklearn.linear_model import LogisticRegression
 
 import flareless
 from flareless import FlarelessError
-from flareless.archive import times
-from flareless.forecasting import logistic, tiers
+from flareless.forecasting import tiers
+from flareless.learn.models import ordinal
 from flareless.store import columns, schemas
 from flareless.store.store import Store
+from flareless.sun import times
 from tests.command import run, run_json
 from tests.rows import write_rows
 
@@ -36,7 +37,7 @@ def test_the_ordinal_fit_is_a_logistic_fit_on_stacked_rows(seed, penalty):
     random = np.random.default_rng(seed)
     x = random.normal(size=(2000, 4))
     labels = (x @ [2, -1, 0, 0.5] + random.logistic(size=2000))[:, None] > [-1, 2]
-    weights, intercepts = logistic.fit(x, labels, penalty)
+    weights, intercepts = ordinal.fit(x, labels, penalty)
     stacked = np.vstack([np.c_[x, np.full(2000, 1e3 * level)] for level in (0, 1)])
     peer = LogisticRegression(C=1 / (2 * penalty), solver="newton-cholesky", tol=1e-10).fit(stacked, labels.T.ravel())
     np.testing.assert_allclose([*weights, intercepts[0]], [*peer.coef_[0, :4], *peer.intercept_], atol=0.02)
@@ -44,8 +45,8 @@ def test_the_ordinal_fit_is_a_logistic_fit_on_stacked_rows(seed, penalty):
 
 def test_a_class_that_never_occurs_gets_a_small_probability():
     x = np.linspace(-1, 1, 500)[:, None]
-    weights, intercepts = logistic.fit(x, np.c_[x > 0, x > 9], 1.0)
-    assert 0 < logistic.probability(x @ weights + intercepts[1]).mean() < 0.002
+    weights, intercepts = ordinal.fit(x, np.c_[x > 0, x > 9], 1.0)
+    assert 0 < ordinal.probability(x @ weights + intercepts[1]).mean() < 0.002
 
 
 def test_an_absent_value_takes_its_expectation_given_the_others():

@@ -7,9 +7,9 @@ from astropy.time import Time
 
 import flareless
 from flareless import FlarelessError, random_filters
-from flareless.archive import calibration
-from flareless.archive.fits import FitsImage
-from flareless.fanout import extract
+from flareless.archive.ingest import aia_response
+from flareless.featurizing import extract
+from flareless.fits.image import FitsImage
 from flareless.store import schemas
 from flareless.store.store import Store
 from tests import oracles
@@ -57,8 +57,8 @@ def prepared(data, store):
 @pytest.mark.parametrize("wavelength", [171, 193, 304, 1600])
 def test_degradation_matches_aiapy(data, prepared, wavelength):
     when = ["2010-05-01", "2011-02-15", "2014-05-01", "2023-07-01"]
-    epochs = calibration.epochs_of(Store.open(prepared).table(schemas.CALIBRATION), 10, wavelength)
-    ours = calibration.degradation(epochs, np.array([*when, "2031-01-01"], "datetime64[ms]").astype(int))
+    epochs = aia_response.epochs_of(Store.open(prepared).table(schemas.CALIBRATION), 10, wavelength)
+    ours = aia_response.degradation(epochs, np.array([*when, "2031-01-01"], "datetime64[ms]").astype(int))
     np.testing.assert_allclose(ours, [*degradation(data, wavelength, when), np.nan], rtol=1e-6)
 
 

@@ -8,8 +8,8 @@ from astropy.io import fits
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flareless.archive.fits import FitsImage
 from flareless.errors import BadInput
+from flareless.fits.image import FitsImage
 from tests import oracles
 from tests.real_files import level_1_header, simulated_disk, stem_377
 

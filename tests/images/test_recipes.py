@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from flareless import FlarelessError
-from flareless.fanout.recipe_file import read_recipes
+from flareless.featurizing.recipe_file import read_recipes
 from tests.command import run
 
 

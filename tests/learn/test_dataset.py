@@ -5,7 +5,7 @@ import pytest
 import flareless
 from flareless import FlarelessError
 from flareless.jobs import export
-from flareless.learn.events import Events
+from flareless.learn.data.labels import Events
 from flareless.store.store import Store
 from tests.command import run, run_json
 

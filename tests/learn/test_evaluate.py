@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 import flareless
-from flareless.learn import distributed, evaluate
+from flareless.learn import evaluate
+from flareless.learn.engines import distributed
 from flareless.learn.folds import Folds
-from flareless.store import results
+from flareless.store.contents import results
 from flareless.store.store import Store
 from tests.command import run_json
 from tests.rows import write_rows

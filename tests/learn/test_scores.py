@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from sklearn import metrics as peer
 
 from flareless import FlarelessError
-from flareless.learn import metrics
 from flareless.learn.folds import TEST, UNUSED, make_folds
-from flareless.learn.metrics import METRICS, Ranking
-from flareless.learn.scoring import Scorer
+from flareless.learn.skill import metrics
+from flareless.learn.skill.metrics import METRICS, Ranking
+from flareless.learn.skill.scoring import Scorer
 
 
 @given(st.lists(st.tuples(st.integers(-5, 5), st.booleans()), min_size=2, max_size=80), st.integers(-5, 5))

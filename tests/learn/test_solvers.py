@@ -10,13 +10,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from flareless.learn import moments
-from flareless.learn.by_rows import ByRows, fisher_scores
+from flareless.learn.engines import moments
+from flareless.learn.engines.by_rows import ByRows, fisher_scores
+from flareless.learn.engines.in_memory import InMemory
 from flareless.learn.folds import TEST, make_folds
-from flareless.learn.in_memory import InMemory
-from flareless.learn.lasso import lasso_path
-from flareless.learn.linear import Problem
-from flareless.learn.scoring import Scorer
+from flareless.learn.models.lasso import lasso_path
+from flareless.learn.models.linear import Problem
+from flareless.learn.skill.scoring import Scorer
 
 
 def table(seed, rows=600, width=8):

@@ -1,0 +1,1 @@
+"""`fetch`: the services' data into the store."""

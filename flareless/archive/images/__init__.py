@@ -1,0 +1,1 @@
+"""Register FITS files from their headers."""

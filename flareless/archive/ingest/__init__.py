@@ -1,0 +1,1 @@
+"""`ingest`: users' tables into the store."""

@@ -1,0 +1,63 @@
+"""Read many small keyword files as one table. An archive often has a file per HARP, and each costs a millisecond."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+
+from flareless.archive.batch import Batch
+from flareless.archive.ingest import keywords
+from flareless.errors import BadInput
+from flareless.tables import formats
+from flareless.tables.inputs import InputFile
+from flareless.tables.sheet import Layout, sheet_of
+
+_GROUP_BYTES = 8 << 20
+
+
+def groups(files: Iterable[InputFile]) -> Iterator[list[InputFile]]:
+    """The files in groups of a few megabytes. The next group is unpacked while this one is parsed."""
+    found = _grouped(files)
+    with ThreadPoolExecutor(1) as pool:
+        coming: Future[list[InputFile]] = pool.submit(next, found, [])
+        while group := coming.result():
+            coming = pool.submit(next, found, [])
+            yield group
+
+
+def _grouped(files: Iterable[InputFile]) -> Iterator[list[InputFile]]:
+    group: list[InputFile] = []
+    size = 0
+    for source in files:
+        if group and size + source.size > _GROUP_BYTES:
+            yield group
+            group, size = [], 0
+        group.append(source)
+        size += source.size
+    yield group
+
+
+def add_keywords(group: Sequence[InputFile], batch: Batch, layout: Layout, day_first: bool | None) -> bool:
+    """Add the files if all are clean CSV under one header. Otherwise add nothing, so that each is read on its own."""
+    if len(group) < 2:
+        return False
+    try:
+        contents = [content if content.endswith(b"\n") else content + b"\n" for content in map(InputFile.read, group)]
+        header = contents[0][: contents[0].index(b"\n") + 1]
+        if not all(content.startswith(header) for content in contents):
+            return False
+        grid = formats.read_clean(b"".join([header, *(memoryview(one)[len(header) :] for one in contents)]), layout)
+        rows = [np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")) - 1 for content in contents]
+        if grid is None or len(grid.lines) != sum(rows):
+            return False
+        sheet, own = sheet_of(grid, day_first), Batch()
+        harps = np.repeat([keywords.harp_in_name(source.file_name) for source in group], rows)
+        if keywords.add_keywords(sheet, own, harps[sheet.lines - 2]):
+            return False
+    except BadInput:
+        return False
+    batch.merge(own)
+    batch.reasons |= {source.name: [] for source in group}
+    return True

@@ -1,0 +1,1 @@
+"""`featurize`: from images to feature rows."""

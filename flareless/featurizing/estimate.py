@@ -1,0 +1,117 @@
+"""What featurizing should take. Estimates size tasks and inform the user; the cap never rests on them."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from flareless.fanout.budget.tariff import Tariff
+from flareless.fanout.calls import Demand
+from flareless.features.recipe import Recipe
+from flareless.store import columns
+from flareless.store.columns import Array
+from flareless.store.storage import meter
+
+# One AVX2 core on real records at the paper's settings, rounded up from `python -m benchmarks.cloud records`.
+_DECODE_SECONDS_PER_BYTE = 5e-9
+_COMPUTED_SECONDS = 0.007
+_SECONDS_PER_CHANNEL = 0.001
+_SECONDS_PER_BANK = 0.002
+_PAPER_OUTPUTS = 1024 * 256**2
+# Assumed of a cloud.
+BYTES_PER_SECOND = 75e6
+CLOUD_CALL_SECONDS = 0.9
+COLD_START_SECONDS = 4.0
+_REQUEST_CPU_SECONDS = 0.0015
+_LOCAL_CALL_SECONDS = 0.06
+_GETS_PER_FRAME = 4
+_SAMPLE_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """`seconds` is the time to wait, and `usd` is at Lambda's prices on localhost."""
+
+    records: int
+    bytes: int
+    calls: int
+    seconds: float
+    usd: float
+
+
+@dataclass(frozen=True)
+class Load:
+    """For each record: seconds of one core, GETs and bytes."""
+
+    seconds: Array
+    gets: Array
+    size: Array
+
+
+def _seconds(recipe: Recipe) -> float:
+    if recipe.filters is None:
+        return _COMPUTED_SECONDS
+    count, channels = recipe.filters.shape[:2]
+    return (_SECONDS_PER_BANK + channels * _SECONDS_PER_CHANNEL) * count * recipe.settings["size"] ** 2 / _PAPER_OUTPUTS
+
+
+def load(recipes: Sequence[Recipe], records: pa.Table, frames: pa.Table, cloud: bool) -> Load:
+    """`records` are in time order, with a null fingerprint for each recipe that they do not need."""
+    seconds, gets, size = np.zeros((3, len(records)))
+    wanted = {recipe.hash: records[recipe.hash].is_valid().to_numpy() for recipe in recipes}
+    for segment in {segment for recipe in recipes for segment in recipe.segments}:
+        read = np.any([wanted[recipe.hash] for recipe in recipes if segment in recipe.segments], axis=0)
+        file_size = columns.array(records, f"{segment}_size", 0) * read
+        gets += file_size > 0
+        size += file_size
+    sharing = np.diff(columns.run_bounds(columns.array(records, "time")))
+    share = np.repeat(1 / sharing, sharing)
+    for recipe in recipes:
+        seconds += wanted[recipe.hash] * _seconds(recipe)
+        if recipe.wavelength and len(frames):  # The regions of a slot cover about half of a frame's rows.
+            gets += wanted[recipe.hash] * np.minimum(share * _GETS_PER_FRAME, 2)
+            size += wanted[recipe.hash] * np.minimum(share, 0.25) * columns.array(frames, "size").mean() / 2
+    seconds += size * _DECODE_SECONDS_PER_BYTE
+    return Load(
+        np.maximum(seconds + gets * _REQUEST_CPU_SECONDS, size / BYTES_PER_SECOND) if cloud else seconds, gets, size
+    )
+
+
+def timed(expected: Load, recipes: Sequence[Recipe], records: pa.Table, frames: pa.Table) -> Load:
+    """Rescale to this machine, by computing a few time slots from across the period and keeping nothing."""
+    from flareless.featurizing import task
+    from flareless.featurizing.extract import Prepared, batched
+
+    ready, bounds = [Prepared(recipe) for recipe in recipes], columns.run_bounds(columns.array(records, "time"))
+    taken = columns.array(frames, "time")
+    positions: list[int] = []
+    with meter.running(meter.Meter(meter.Rates())) as requests, batched(ready) as together:
+        for number, slot in enumerate(np.random.default_rng(0).permutation(len(bounds) - 1)[:200]):
+            sample = records[bounds[slot] : bounds[slot + 1]].to_pylist()
+            near = frames[task.frames_near(taken, recipes, sample[0]["time"], sample[0]["time"])].to_pylist()
+            if not number:  # The first use of anything is slow.
+                with meter.running(meter.Meter(meter.Rates())):
+                    task.extract(sample[:1], near, ready)
+                began = time.process_time()
+            task.extract(sample, near, together)
+            positions += range(bounds[slot], bounds[slot + 1])
+            if time.process_time() - began > _SAMPLE_SECONDS:
+                break
+    seconds = time.process_time() - began
+    pairs = zip(vars(expected).values(), (seconds, requests.counts[0], requests.counts[2]), strict=True)
+    return Load(*(values * found / max(values[positions].sum(), 1e-9) for values, found in pairs))
+
+
+def total(expected: Load, calls: int, workers: int, tariff: Tariff, cloud: bool) -> Estimate:
+    width = max(1, min(workers, calls))
+    seconds = float(expected.seconds.sum()) + calls * (CLOUD_CALL_SECONDS if cloud else _LOCAL_CALL_SECONDS)
+    starts = cloud * COLD_START_SECONDS * (calls if tariff.attempts > 1 else min(width, calls))
+    usd = tariff.expected(Demand(seconds + starts, float(expected.gets.sum()) + calls, calls), calls)
+    usd += cloud * tariff.prices.from_outside.of(gets=8 * calls, size=1e5 * calls)  # The driver's settling and index.
+    wait = (seconds + starts) / max(calls, 1) * math.ceil(calls / width)
+    return Estimate(len(expected.seconds), int(expected.size.sum()), calls, wait, usd)

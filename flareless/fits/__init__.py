@@ -1,0 +1,1 @@
+"""FITS images, read by range."""

@@ -1,0 +1,1 @@
+"""`verify`: score anyone's forecasts."""

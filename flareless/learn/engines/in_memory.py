@@ -1,0 +1,64 @@
+"""Ridge and lasso over all folds, for a matrix that the driver can hold."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+
+from flareless.learn import threads
+from flareless.learn.engines import moments
+from flareless.learn.folds import Folds
+from flareless.learn.models import linear
+from flareless.learn.models.linear import Fit, Problem
+from flareless.store.columns import Array
+
+
+class InMemory:
+    """`values` (rows, columns) may hold NaN. Rows must be sorted by `folds.unit`."""
+
+    def __init__(self, values: Array, label: Array, folds: Folds) -> None:
+        self.folds, self._values, self._shift = folds, values, moments.shift_of(values)
+        indicators, pattern_of = moments.missing_patterns(values)
+        self._extras = np.column_stack([indicators, np.ones(len(label)), np.where(label, 1.0, -1.0)])
+        fill, incomplete = np.zeros((len(folds), values.shape[1])), np.flatnonzero(pattern_of >= 0)
+        medians = threads.each(lambda at: moments.fold_medians(values[:, at], folds.unit, folds.roles >= 0), incomplete)
+        fill[:, incomplete] = np.nan_to_num(np.reshape(medians, (-1, len(folds))).T - self._shift[incomplete])
+        self._imputation = moments.Imputation(pattern_of, fill)
+
+    def _block(self, rows: slice) -> Array:
+        width = self._values.shape[1]
+        block = np.empty((rows.stop - rows.start, width + self._extras.shape[1]))
+        moments.shifted(self._values[rows], self._shift, block[:, :width])
+        block[:, width:] = self._extras[rows]
+        return block
+
+    @functools.cached_property
+    def _moments(self) -> Array:
+        width = self._values.shape[1] + self._extras.shape[1]
+        sums = moments.Sums(self.folds.members(), (width, width))
+        sums.add(self.folds.unit, lambda rows: (block := self._block(rows), block))
+        by_fold = sums.total().reshape(len(self.folds), -1, width, width)
+        for fold, parts in enumerate(by_fold):
+            for part in parts:
+                self._imputation.apply(fold, part)
+        return by_fold
+
+    def weights(self, problem: Problem) -> tuple[Array, list[Fit]]:
+        solved = threads.each(lambda parts: linear.fit_fold(parts, self.folds.validated, problem), self._moments)
+        weights = np.array([one for one, _ in solved])
+        for fold, of_fold in enumerate(weights):
+            self._imputation.undo(fold, of_fold)
+        return weights, [fit for _, fit in solved]
+
+    def fit(self, problem: Problem) -> tuple[Array, list[Fit]]:
+        """Each row's score in each fold (folds, rows), NaN where it has none, and each fold's fit."""
+        weights, fits = self.weights(problem)
+        scores = np.empty((len(self.folds), len(self._values)), np.float32)
+
+        def score(rows: slice) -> None:
+            roles = self.folds.roles[:, self.folds.unit[rows.start]]
+            scores[:, rows] = linear.weights_by_role(weights, roles) @ self._block(rows).T
+
+        threads.each(score, moments.runs(self.folds.unit))
+        return scores, fits

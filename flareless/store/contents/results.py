@@ -1,0 +1,69 @@
+"""Evaluations, kept with their settings and with the state of the data that they saw."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from flareless import progress
+from flareless.errors import StorageError
+from flareless.store import schemas
+from flareless.store.contents import own_features
+from flareless.store.storage import objects
+from flareless.store.storage.entry import new_name
+from flareless.store.store import Store, damaged
+
+_LABEL_TABLES = (schemas.RECORDS, schemas.REGIONS, schemas.FLARES, schemas.COVERAGE, schemas.CATALOGUE)
+
+
+def data_version(store: Store) -> dict[str, str]:
+    """Stamps that change when rows are added to the tables, to the features, or to each family of the user's."""
+    keys = {
+        "tables": [key for table in _LABEL_TABLES for key in store.keys(table.folder)],
+        "features": store.keys("features"),
+    }
+    keys |= {f"own {name}": [key] for name, key in own_features.versions(store).items()}
+    return {name: f"{objects.stamp_of(' '.join(found).encode()):016x}" for name, found in keys.items()}
+
+
+def save(store: Store, evaluation: Mapping[str, Any], data: Mapping[str, str]) -> None:
+    _keep(store, "results", {**evaluation, "data": data})
+
+
+def load(store: Store) -> list[dict[str, Any]]:
+    """The latest result for each settings, oldest first. `current` is false if the data have changed since."""
+    now, latest = data_version(store), dict[str, Any]()
+    for result in _kept(store, "results", "settings"):
+        settings = result["settings"]
+        used = ["tables", *["features"] * bool(settings["recipes"]), *(f"own {name}" for name in settings["own"])]
+        latest.pop(identity := repr(settings), None)
+        latest[identity] = result | {"current": all(result["data"][name] == now.get(name) for name in used)}
+    return list(latest.values())
+
+
+def save_verification(store: Store, verification: Mapping[str, Any]) -> None:
+    _keep(store, "verifications", verification)
+
+
+def verifications(store: Store) -> list[dict[str, Any]]:
+    """The latest for each file name."""
+    return list({one["source"]: one for one in _kept(store, "verifications", "source")}.values())
+
+
+def _keep(store: Store, folder: str, scores: Mapping[str, Any]) -> None:
+    """Scores are worth having even from a store that is read-only or full."""
+    try:
+        store.write_json(f"{folder}/{new_name()}.json", scores)
+    except StorageError as error:
+        progress.log.warning("These scores are not kept for the report: %s", error)
+
+
+def _kept(store: Store, folder: str, field: str) -> Iterator[dict[str, Any]]:
+    for key in store.keys(folder):
+        try:
+            if not isinstance(scores := store.read_json(key), dict) or field not in scores:
+                raise damaged(store.uri(key), "it holds no scores")
+        except StorageError as error:
+            progress.log.warning("Left out: %s", error)
+        else:
+            yield scores

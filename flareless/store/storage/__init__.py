@@ -1,0 +1,1 @@
+"""Whole objects in a folder or a bucket."""
