@@ -1,13 +1,40 @@
-"""Results as pages and as lines for a terminal. In both, users' text stays text."""
+"""Results as pages, as tables in a notebook and as lines for a terminal. In all, users' text stays text."""
 
 from __future__ import annotations
 
+import html
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 SIMULATED = "SIMULATED DATA: these figures say nothing of the real Sun."
+
+_NOTEBOOK_ROWS = 60
+
+
+class Tabular:
+    """A result that shows as a table in Jupyter, and gives that table as a data frame."""
+
+    def table_rows(self) -> Any:
+        """Whatever `pandas.DataFrame` takes. Unless a result says otherwise, one row of its single values."""
+        single = (str, int, float, type(None))
+        return [{name: value for name, value in vars(self).items() if isinstance(value, single)}]
+
+    def to_pandas(self) -> Any:
+        """The result as a data frame."""
+        import pandas
+
+        return pandas.DataFrame(self.table_rows())
+
+    def _repr_html_(self) -> str:
+        frame = self.to_pandas()
+        shown: str = frame.to_html(index=False, max_rows=_NOTEBOOK_ROWS, na_rep="", float_format="{:.4g}".format)
+        if len(frame) > _NOTEBOOK_ROWS:
+            shown += f"<p>{len(frame):,} rows; <code>to_pandas()</code> gives them all.</p>"
+        if getattr(self, "simulated", False):
+            shown += f"<p><strong>{html.escape(SIMULATED)}</strong></p>"
+        return shown
 
 
 def printable(text: str) -> str:
