@@ -6,7 +6,6 @@ import io
 import os
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from flareless.errors import FlarelessError, UsageError
 from flareless.forecasting import model as models
 from flareless.forecasting import prediction, writers
 from flareless.forecasting.model import Model
+from flareless.forecasting.result import OUTAGE, Forecast
 from flareless.forecasting.situations import IN_VIEW, Situations
 from flareless.learn.data.dataset import kept_records
 from flareless.learn.data.labels import Events
@@ -32,21 +32,8 @@ MAX_TARGETS = 1_000_000
 _LIVE_STORE = "~/.flareless"
 
 
-@dataclass(frozen=True)
-class Forecast:
-    """`forecasts` has a row per issue time, target, class and horizon; `harpnum` is None for the full disk.
-
-    `targets` describes each issue time's regions and full disk. `problems` says which services failed a live
-    forecast, and `notes` has those and a count of each fallback.
-    """
-
-    forecasts: list[dict[str, Any]] = field(repr=False)
-    targets: list[dict[str, Any]] = field(repr=False)
-    notes: list[str]
-    problems: list[str]
-    model: dict[str, Any]
-    kind: str
-    simulated: bool
+class WritableForecast(Forecast):
+    """A forecast that can be written out. The data stand in `result.py`, so that the writers need not import this."""
 
     def text(self, format: str = "table") -> str:
         return writers.WRITERS[checked_choice("--format", format, writers.WRITERS)](self)
@@ -73,7 +60,7 @@ def forecast(
     fetch: bool = True,
     format: str | None = None,
     out: str | os.PathLike[str] | None = None,
-) -> Forecast:
+) -> WritableForecast:
     """Forecast now, at one time, or from `start` to `end`. Only a forecast for now fetches data.
 
     `model` defaults to the one that ships with the package. `latency` is how many hours old data are when known.
@@ -92,7 +79,7 @@ def forecast(
     if live and fetch:
         from flareless.forecasting.live import refresh
 
-        problems = [f"{writers.OUTAGE}: {problem}" for problem in refresh(main, int(issued[0]))]
+        problems = [f"{OUTAGE}: {problem}" for problem in refresh(main, int(issued[0]))]
     if nrt and not live and not main.near_real_time.has(schemas.RECORDS):
         raise FlarelessError(f"{main.root} has no near-real-time records; `flareless fetch --nrt` brings them")
     nrt = nrt or live or (not main.has(schemas.RECORDS) and main.near_real_time.has(schemas.RECORDS))
@@ -102,7 +89,8 @@ def forecast(
     described = {"name": Path(model).name if model else "shipped"}
     described |= {name: getattr(forecaster, name) for name in ("flux_scale", "start", "end")}
     kind = "live forecast" if live else f"hindcast on {'near-real-time' if nrt else 'stored'} data"
-    result = Forecast(forecasts, targets, notes, problems, described, kind, forecaster.simulated or main.simulated)
+    simulated = forecaster.simulated or main.simulated
+    result = WritableForecast(forecasts, targets, notes, problems, described, kind, simulated)
     if path:
         outputs.write_text(path, result.text(format))
     return result
