@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from flareless.arguments import typed
 from flareless.errors import BadInput, FlarelessError
 from flareless.features import convolution
-from flareless.features.canvas import magnitudes
 from flareless.features.maps import pixels_of
+from flareless.features.occupied import Occupied, magnitudes
 
 MAX_FILTER_SIZE = 128
 MAX_FEATURES = 1 << 17
@@ -35,10 +35,9 @@ def digest(filters: NDArray[np.float32]) -> bytes:
 
 @dataclass(frozen=True)
 class _Tiled:
-    """The part of an image that its tiles read, which zeros extend to `height`, and the area of each pooling cell."""
+    """The part of an image that its tiles read, and the area of each pooling cell."""
 
-    pixels: NDArray[np.float32]
-    height: int
+    image: Occupied
     tiles: NDArray[np.int64]
     areas: NDArray[np.int64]
     features: NDArray[np.float32]
@@ -79,7 +78,9 @@ class FilterBank:
         self.width = 2 * len(self.filters) * self.pool**2
         self._tiling = convolution.Tiling.choose(shape[1], shape[2])
         convolution.compile_kernels(self._tiling)
-        if (spectra := _SPECTRA.get(key := digest(self.filters))) is None:
+        key = digest(self.filters)
+        spectra = _SPECTRA.get(key)
+        if spectra is None:
             spectra = _SPECTRA[key] = convolution.filter_spectra(self._tiling, self.filters)
         self._spectra = spectra
 
@@ -121,10 +122,10 @@ class FilterBank:
         """One pass of the filters over all the tiles, with the images set one below another."""
         if not batch:
             return
-        tops, cells = np.cumsum([0, *(one.height for one in batch)]), self.pool**2
-        mosaic = np.zeros((self._tiling.channels, tops[-1], max(one.pixels.shape[2] for one in batch)), np.float32)
+        tops, cells = np.cumsum([0, *(one.image.shape[0] for one in batch)]), self.pool**2
+        mosaic = np.zeros((self._tiling.channels, tops[-1], max(one.image.shape[1] for one in batch)), np.float32)
         for top, one in zip(tops, batch, strict=False):
-            mosaic[:, top : top + one.pixels.shape[1], : one.pixels.shape[2]] = one.pixels
+            mosaic[:, top:][:, *one.image.box] = one.image.pixels
         tiles = np.vstack([one.tiles + np.array([tops[at], 0, at * cells, 0, 0]) for at, one in enumerate(batch)])
         bias = convolution.bias_spectrum(self._tiling.width, self.bias)
         sums = convolution.rectified_sums(self._tiling, self._spectra, bias, mosaic, tiles, len(batch) * cells)
@@ -135,23 +136,22 @@ class FilterBank:
         for at, one in enumerate(batch):
             one.features[:] = means[at * cells : (at + 1) * cells].transpose(1, 2, 0).ravel()
 
-    def _tiled(self, image: Any) -> _Tiled:
-        pixels, occupied = self._checked(image)
+    def _tiled(self, given: Any) -> _Tiled:
+        image, occupied = self._checked(given if isinstance(given, Occupied) else self._occupied(given))
         row_edges, column_edges = (
-            np.arange(self.pool + 1) * (length - self._tiling.size + 1) // self.pool for length in occupied.shape
+            np.arange(self.pool + 1) * (length - self._tiling.size + 1) // self.pool for length in image.shape
         )
         tiles = self._tiles(occupied, row_edges, column_edges)
         areas = np.outer(np.diff(row_edges), np.diff(column_edges)).ravel()
         features = np.full(self.width, np.nan, np.float32)
         if not len(tiles):
-            return _Tiled(pixels[:, :0, :0], 0, tiles, areas, features)
-        (top, left), (last_top, last_left) = tiles[:, :2].min(axis=0), tiles[:, :2].max(axis=0)
+            return _Tiled(Occupied(image.pixels[:, :0, :0], 0, 0, (0, 0)), tiles, areas, features)
+        top, left = tiles[:, :2].min(axis=0)
         tiles[:, :2] -= top, left
-        bottom, right = last_top + self._tiling.height, last_left + self._tiling.width
-        return _Tiled(pixels[:, top:bottom, left:right].copy(), bottom - top, tiles, areas, features)
+        shape = tiles[:, 0].max() + self._tiling.height, tiles[:, 1].max() + self._tiling.width
+        return _Tiled(Occupied(image.pixels, image.top - top, image.left - left, shape), tiles, areas, features)
 
-    def _checked(self, image: Any) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
-        """The pixels with zero for NaN, and where any channel is not zero."""
+    def _occupied(self, image: Any) -> Occupied:
         pixels = np.require(pixels_of(image), np.float32, ["C", "W", "A"])
         pixels = pixels[None] if pixels.ndim == 2 else pixels
         channels, least = self._tiling.channels, self._tiling.size + self.pool - 1
@@ -159,11 +159,21 @@ class FilterBank:
             raise FlarelessError(f"the image has shape {pixels.shape}; these filters need ({channels}, height, width)")
         if min(pixels.shape[1:]) < least:
             raise FlarelessError(f"the image has shape {pixels.shape}; this bank needs at least {least} pixels a side")
-        if np.isnan(largest := (sizes := magnitudes(pixels)).max()):
-            return self._checked(np.where(np.isnan(pixels), np.float32(0), pixels))
-        if not largest < MAX_PIXEL:
+        return Occupied.of(pixels)
+
+    def _checked(self, image: Occupied) -> tuple[Occupied, NDArray[np.bool_]]:
+        """The image with zero for NaN, and where any channel is not zero."""
+        sizes = magnitudes(image.pixels)
+        largest = sizes.max(initial=0)
+        if np.isnan(largest):
+            whole = image.whole()
+            whole[np.isnan(whole)] = 0
+            return self._checked(Occupied.of(whole))
+        if largest >= MAX_PIXEL:
             raise BadInput("the pixels are infinite, or too large to be measurements")
-        return pixels, sizes > 0
+        occupied = np.zeros(image.shape, bool)
+        occupied[image.box] = sizes > 0
+        return image, occupied
 
     def _tiles(self, occupied: Any, row_edges: NDArray[Any], column_edges: NDArray[Any]) -> NDArray[np.int64]:
         """Cover the response wherever a filter touches a non-zero pixel. Elsewhere it is exactly zero."""
@@ -171,7 +181,8 @@ class FilterBank:
         tiles, spans_of = [], dict[bytes, list[tuple[int, int, int]]]()
         for cell_row, top, rows in _spans(occupied.any(axis=1), row_edges, size, tile_rows):
             strip = occupied[top : top + rows + size - 1].any(axis=0)
-            if (pattern := strip.tobytes()) not in spans_of:
+            pattern = strip.tobytes()
+            if pattern not in spans_of:
                 spans_of[pattern] = _spans(strip, column_edges, size, tile_columns)
             for cell_column, left, columns in spans_of[pattern]:
                 tiles.append((top, left, cell_row * self.pool + cell_column, rows, columns))

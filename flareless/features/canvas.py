@@ -115,18 +115,3 @@ def _add_image(image: Any, top: int, left: int, factor: int, out: Any) -> None:
             total[x] += source[x] if source[x] == source[x] else np.float32(0)
         if (top + y + 1) % factor == 0 or y + 1 == len(image):
             _flush(sums, (top + y) // factor, left, factor, out)
-
-
-def magnitudes(pixels: Floats) -> Floats:
-    """Each pixel's largest absolute value over the channels, NaN if any is."""
-    out = np.zeros(pixels.shape[1:], np.float32)
-    _largest_bits(pixels.reshape(len(pixels), -1).view(np.int32), out.reshape(-1).view(np.int32))
-    return out
-
-
-@numba.njit("void(i4[:,::1], i4[::1])", cache=True, nogil=True)
-def _largest_bits(channels: Any, out: Any) -> None:
-    # Without its sign, a float orders as its bits do, and NaN comes last.
-    for channel in range(len(channels)):
-        for x in range(len(out)):
-            out[x] = max(out[x], np.int32(channels[channel, x] & 0x7FFFFFFF))

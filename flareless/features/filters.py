@@ -14,7 +14,8 @@ MAX_WEIGHTS = 1 << 28
 def _check(count: int, channels: int, size: int, sd: float, seed: int) -> None:
     if min(count, channels, size) < 1 or not sd > 0 or not 0 <= seed < 2**32:
         raise UsageError("count, channels, size and sd must be above 0, and the seed from 0 to 2³² − 1")
-    if (weights := count * channels * size**2) > MAX_WEIGHTS:
+    weights = count * channels * size**2
+    if weights > MAX_WEIGHTS:
         raise UsageError(f"that is {weights:,} weights; the limit is {MAX_WEIGHTS:,}")
 
 

@@ -21,6 +21,7 @@ def pixels_of(image: Any) -> NDArray[Any]:
         image = image.data if image.mask is None else np.ma.array(image.data, mask=image.mask)
     if np.ma.isMaskedArray(image):
         return np.ma.filled(image.astype(float), np.nan)
-    if (pixels := np.asarray(image)).dtype.kind not in "biuf":
+    pixels = np.asarray(image)
+    if pixels.dtype.kind not in "biuf":
         raise BadInput(f"give an array of numbers or a sunpy map, not {image!r:.80}")
     return pixels
