@@ -1,150 +1,104 @@
-"""A forecast as a table, as CSV, as JSON, as a Flare Scoreboard submission, and as a page."""
+"""A forecast for programs: as CSV, as JSON and as a Flare Scoreboard submission. `desk` writes it for people."""
 
 from __future__ import annotations
 
 import csv
 import io
+import itertools
 import json
-import math
-from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from flareless import rendering
 from flareless.errors import UsageError
+from flareless.forecasting.desk.page import as_page
+from flareless.forecasting.desk.terminal import as_table
+from flareless.forecasting.result import OUTAGE, Forecast, Target  # noqa: F401
 from flareless.store.schemas import HOUR
 from flareless.sun import times
 
-if TYPE_CHECKING:
-    from flareless.forecasting.forecast import Forecast
-
-OUTAGE = "not brought up to date"  # Starts the notes of a forecast that a service has failed.
-
-
-def by_target(forecast: Forecast) -> Iterator[dict[str, Any]]:
-    """Each target with its `probabilities` by horizon and then class."""
-    grouped: dict[Any, dict[float, dict[str, float]]] = defaultdict(lambda: defaultdict(dict))
-    for row in forecast.forecasts:
-        grouped[row["issue_time"], row["harpnum"]][row["horizon_h"]][row["goes_class"]] = row["probability"]
-    return (target | {"probabilities": grouped[target["issue_time"], target["harpnum"]]} for target in forecast.targets)
-
-
-def percent(probability: float) -> str:
-    """Never 0% or 100%, which no forecast means."""
-    if not 0.001 <= probability <= 0.99:
-        return "<0.1%" if probability < 0.5 else ">99%"
-    return f"{probability:.1%}" if probability < 0.0995 else f"{probability:.0%}"
-
 
 def as_csv(forecast: Forecast) -> str:
-    each = len(forecast.forecasts) // len(forecast.targets)
-    lines = [",".join([*forecast.forecasts[0], "noaa_ars", "age_h", "notes"]) + "\n"]
-    for at, target in enumerate(forecast.targets):
-        # Only what a target's rows share can need quoting.
-        about = " ".join(map(str, target["noaa_ars"])), target["age_h"], "; ".join(forecast.problems + target["notes"])
-        csv.writer(ending := io.StringIO(), lineterminator="\n").writerow(about)
-        start, end = (
-            f"{target['issue_time']},{'' if target['harpnum'] is None else target['harpnum']}",
-            ending.getvalue(),
-        )
-        lines += [
-            f"{start},{row['goes_class']},{row['horizon_h']:g},{row['probability']},{row['flux_scale']},"
-            f"{row['series']},{row['basis']},{end}"
-            for row in forecast.forecasts[at * each : (at + 1) * each]
-        ]
+    """A row for each target, class and window. Several days add `lead_h`; they or `by` "noaa" add the interval."""
+    number = "noaa_ar" if forecast.by == "noaa" else "harpnum"
+    names = ["issue_time", number, "goes_class", "horizon_h", "probability", "flux_scale", "series", "basis"]
+    added = ["lead_h"] if forecast.days > 1 else []
+    if forecast.days > 1 or forecast.by == "noaa":
+        added += ["low", "high"]
+    lines = [",".join([*names, "noaa_ars", "age_h", "notes", *added]) + "\n"]
+    for target, rows in forecast.with_rows():
+        start, about = f"{target['issue_time']},{_cell(target.get(number))}", _about(forecast, target)
+        for row in rows:
+            ending = "".join([f",{_cell(row[name])}" for name in added])
+            lines.append(
+                f"{start},{row['goes_class']},{row['horizon_h']:g},{row['probability']},{row['flux_scale']},"
+                f"{row['series']},{row['basis']},{about}{ending}\n"
+            )
     return "".join(lines)
+
+
+def _cell(value: object) -> str:
+    return "" if value is None else str(value)
+
+
+def _about(forecast: Forecast, target: Target) -> str:
+    """The cells that a target's rows share. Only these can need quoting."""
+    cells = " ".join(map(str, target["noaa_ars"])), target["age_h"], "; ".join(forecast.problems + target["notes"])
+    text = io.StringIO()
+    csv.writer(text).writerow(cells)
+    return text.getvalue().removesuffix("\r\n")
 
 
 def as_json(forecast: Forecast) -> str:
     return json.dumps(vars(forecast)) + "\n"
 
 
-def as_table(forecast: Forecast) -> str:
-    targets = list(by_target(forecast))
-    windows = [f"{name}+ {hours:g}h" for hours, classes in targets[0]["probabilities"].items() for name in classes]
-    marks = {note: number for number, note in enumerate(dict.fromkeys(n for one in targets for n in one["notes"]), 1)}
-    rows = [
-        [
-            target["issue_time"][:16].replace("T", " "),
-            "full disk" if target["harpnum"] is None else str(target["harpnum"]),
-            ",".join(map(str, target["noaa_ars"])),
-            *(percent(p) for classes in target["probabilities"].values() for p in classes.values()),
-            "" if target["age_h"] is None else f"{target['age_h']:.1f}h",
-            "".join(f"[{marks[note]}]" for note in target["notes"]),
-            "; ".join(f"{name} {share:+.1f}" for name, share in target["drivers"].items()) or target["basis"],
-        ]
-        for target in targets
-    ]
-    lines = [
-        f"A {forecast.kind}, on the {forecast.model['flux_scale']} flux scale, by the {forecast.model['name']} model."
-    ]
-    lines += rendering.table([["UTC", "HARP", "NOAA", *windows, "age", "notes", "drivers (log odds of M+)"], *rows])
-    lines += [f"[{number}] {note}" for note, number in marks.items()]
-    lines += [note for note in forecast.notes if not note.endswith(tuple(marks))] + [
-        rendering.SIMULATED
-    ] * forecast.simulated
-    return rendering.printable("\n".join(lines)) + "\n"
-
-
-def _one_issue(forecast: Forecast, what: str) -> list[dict[str, Any]]:
-    if forecast.targets[0]["issue_time"] != forecast.targets[-1]["issue_time"]:
-        raise UsageError(f"{what} holds one issue time; give --at, or take --format csv")
-    return list(by_target(forecast))
-
-
 def as_scoreboard(forecast: Forecast) -> str:
-    disk, *regions = _one_issue(forecast, "a Scoreboard submission")
-    issued = disk["issue_time"]
-
-    def windows(target: dict[str, Any]) -> Iterator[dict[str, Any]]:
-        for hours, classes in target["probabilities"].items():
-            yield {
-                "prediction_window": {
-                    "start_time": issued,
-                    "end_time": times.spell(times.parse(issued) + hours * HOUR),
-                },
-                "flare_probabilities": [{"class": f"{name}+", "probability": p} for name, p in classes.items()],
-            }
-
-    def identified(region: dict[str, Any]) -> dict[str, Any]:
-        numbers = [("NOAA", number) for number in region["noaa_ars"]] + [("HARP", region["harpnum"])]
-        return {"region_ids": [{"type": kind, "number": number} for kind, number in numbers]}
-
+    issue_times = {target["issue_time"] for target in forecast.targets}
+    if len(issue_times) != 1:
+        raise UsageError("a Scoreboard submission holds one issue time; give --at, or take --format csv")
+    disk: list[dict[str, Any]] = []
+    regions: list[dict[str, Any]] = []
+    for target, rows in forecast.with_rows():
+        if ids := _region_ids(target):
+            regions += [{"region_ids": ids} | window for window in _windows(target, rows)]
+        else:
+            disk += _windows(target, rows)
     submission = {
         "model": {"short_name": "flareless", "spase_id": ""},
-        "issue_time": issued,
+        "issue_time": issue_times.pop(),
         "mode": "forecast" if forecast.kind.startswith("live") else "historical",
-        "full_disk_forecasts": list(windows(disk)),
-        "region_forecasts": [identified(region) | window for region in regions for window in windows(region)],
+        "flux_scale": forecast.model["flux_scale"],
+        "full_disk_forecasts": disk,
+        "region_forecasts": regions,
     }
+    if any(target.get("in_sample") for target in forecast.targets):
+        submission["in_sample"] = True
     return json.dumps({"forecast_submission": submission}, indent=1) + "\n"
 
 
-def _on_disk(latitude: float, longitude: float, instant: int) -> tuple[float, float]:
-    """West and north, in solar radii. The Sun's axis tips toward us by up to 7.25°, passing zero on 6 June."""
-    tilt = math.radians(7.25) * math.sin(
-        2 * math.pi * (instant - times.parse("2000-06-06 00:00")) / (365.25 * 24 * HOUR)
-    )
-    latitude, longitude = math.radians(latitude), math.radians(longitude)
-    toward = math.cos(latitude) * math.cos(longitude)
-    return math.cos(latitude) * math.sin(longitude), math.sin(latitude) * math.cos(tilt) - toward * math.sin(tilt)
+def _region_ids(target: Target) -> list[dict[str, Any]]:
+    numbers = [target["noaa_ar"]] if target.get("noaa_ar") else target["noaa_ars"]
+    ids = [{"type": "NOAA", "number": number} for number in numbers]
+    if target["harpnum"] is not None:
+        ids.append({"type": "HARP", "number": target["harpnum"]})
+    return ids
 
 
-def as_page(forecast: Forecast) -> str:
-    disk, *regions = _one_issue(forecast, "a page")
-    instant, hours = times.parse(disk["issue_time"]), next(iter(disk["probabilities"]))
-    placed = [
-        region
-        | {
-            "place": _on_disk(region["latitude"], region["longitude"], instant),
-            "p": region["probabilities"][hours]["M"],
+def _windows(target: Target, rows: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    issued = times.parse(target["issue_time"])
+    for (lead, hours), classes in itertools.groupby(rows, lambda row: (row.get("lead_h", 0), row["horizon_h"])):
+        start = issued + lead * HOUR
+        yield {
+            "prediction_window": {"start_time": times.spell(start), "end_time": times.spell(start + hours * HOUR)},
+            "flare_probabilities": [_chance(row) for row in classes],
         }
-        for region in regions
-        if None not in (region["latitude"], region["longitude"])
-    ]
-    return rendering.template(__file__, "disk.html", {"percent": percent}).render(
-        forecast=forecast, disk=disk, regions=regions, placed=placed, hours=hours
-    )
+
+
+def _chance(row: dict[str, Any]) -> dict[str, Any]:
+    chance = {"class": f"{row['goes_class']}+", "probability": row["probability"]}
+    if row.get("low") is not None:
+        chance["uncertainty"] = round((row["high"] - row["low"]) / 2, 6)
+    return chance
 
 
 WRITERS = {"table": as_table, "csv": as_csv, "json": as_json, "scoreboard": as_scoreboard, "html": as_page}
