@@ -12,7 +12,7 @@ from typing import Any
 from flareless.errors import UsageError
 from flareless.forecasting.desk.page import as_page
 from flareless.forecasting.desk.terminal import as_table
-from flareless.forecasting.result import OUTAGE, Forecast, Target  # noqa: F401
+from flareless.forecasting.result import Forecast, Target
 from flareless.store.schemas import HOUR
 from flareless.sun import times
 

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from flareless.archive.batch import Batch
 from flareless.errors import EXAMPLES, BadInput, FlarelessError, UsageError
-from flareless.forecasting.writers import OUTAGE
+from flareless.forecasting.result import OUTAGE
 from flareless.learn.data.dataset import Target
 from flareless.learn.data.labels import DISK
 from flareless.store import columns
