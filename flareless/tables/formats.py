@@ -64,8 +64,6 @@ def grid_of(table: Mapping[str, Any], layout: Layout, lines: Sequence[int] | Non
     """From Arrow columns or lists of plain values, by heading."""
     header = list(table)
     placed = layout.place(header)
-    if not all(name in placed for name in layout.required):
-        raise layout.lacking(placed)
     cells = {name: _as_text(table[header[at]]) for name, at in placed.items()}
     if len(lengths := set(map(len, cells.values()))) > 1:
         raise BadInput("the columns differ in length")
@@ -132,9 +130,10 @@ def read_clean(content: bytes, layout: Layout) -> Grid | None:
     end = content.find(b"\n", 0, 1 << 16)
     line = content[: max(end, 0)].decode("utf-8-sig", "replace").rstrip("\r")
     header = [] if "\r" in line or line.count('"') % 2 else _split(line, ",")
-    placed = layout.place(header)
+    placed = layout.place_known(header)
     complete = all(name in placed for name in layout.required) and any(name in layout.numeric for name in placed)
     if complete:
+        placed = layout.place(header)
         types = {str(at): pa.float64() if name in layout.numeric else pa.string() for name, at in placed.items()}
         large, quoted = len(content) > 1 << 21, b'"' in content
         with contextlib.suppress(pa.ArrowInvalid):

@@ -9,16 +9,72 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from flareless.errors import BadInput, UsageError
+from flareless.parameter_names import FORCES
 
 OTHER = "+"
+NO_COLUMN = "none"  # As in `--column noaa_ar=none`.
+
+
+def _moment(*words: str) -> tuple[str, ...]:
+    forms = ["{}_time", "event_{}time", "{}_datetime", "{}", "flare_{}", "event_{}", "{}_utc", "{}_ut", "t_{}"]
+    forms += ["time_{}", "flare_{}_time", "{}_time_utc", "{}_time_ut", "goes_{}_time"]
+    return tuple(form.format(word) for form in forms for word in words)
+
+
+def _numbered(*words: str) -> tuple[str, ...]:
+    return tuple(word + ending for word in words for ending in ("", "_number", "_num", "_no", "_id"))
+
+
+# The headings under which each column is recognised, best first. Its own name always is.
+NAMES: Mapping[str, tuple[str, ...]] = {
+    "harpnum": _numbered("harpnum", "harp", "sharp"),
+    "noaa_ars": ("noaa_ars", "noaa_regions", "noaa_numbers", "noaa_active_regions"),
+    "noaa_ar": (
+        *_numbered("noaa_ar", "noaa_active_region", "active_region", "noaa_region"),
+        *("ar_noaanum", "noaa_number", "ar_number", "region_number", "ar_noaa", "noaa"),
+        # NOAA_NUM is not among them: JSOC's keyword of that name counts a HARP's regions.
+        *_numbered("region", "ar", "reg"),
+        *("noaa_no", "noaa_id", "derived_position"),
+    ),
+    "time": ("t_rec", "true_time", "time_tai", "time_utc", "timestamp", "datetime"),
+    "date": ("event_date", "date", "start_date", "flare_date", "day"),
+    "start": _moment("start", "begin", "onset"),
+    "peak": (*_moment("peak", "max", "maximum"), "time", "datetime"),
+    "end": _moment("end", "stop"),
+    "goes_class": (
+        *("goes_class", "fl_goescls", "flare_class", "max_class", "class_type", "xray_class", "event_goes"),
+        *("particulars1", "label", "class", "goes", "magnitude", "importance", "cls"),
+    ),
+    "satellite": ("obs", "sat", "observatory", "xrsb_irrad_source"),
+    "science_flux": ("xrsb_irrad", "xrsb_flux"),
+    "reporter": ("frm_name",),
+    "event_type": ("type",),
+    "quality": ("quality", "quality_flag"),
+    "label": ("flarenumber",),
+    # cgem.Lorentz gives sums over the whole box, which tell the future, and masked ones with this suffix.
+    **{name: (f"{name}1",) for name in FORCES},
+    "issue_time": ("issue_time", "issued", "time", "start_time"),
+    "horizon_h": ("horizon_h", "horizon", "hours"),
+    "probability": ("probability", "prob", "p"),
+}
+
+# A table is read without these columns, but to another effect. So a heading whose words resemble one stops the file.
+_REGION = r"(?!.*\b(area|class|count|cls|type|prob\w*|lat\w*|lon\w*|size)\b).*(noaa|region|\bars?\b)"
+_RESEMBLES = {
+    "harpnum": ("HARP numbers", r".*\bs?harp"),
+    "noaa_ar": ("NOAA region numbers", rf"(?!noaa num$){_REGION}"),
+    "quality": ("QUALITY", r".*\bqual"),
+    "obs_vr": ("OBS_VR", r".*\b(obs ?vr|vr|radial velocity)\b"),
+    "start": ("start times", r"(?=.*\b(start|begin|onset))(?=.*(time|\butc?\b))"),
+}
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The columns of one kind of table: each name's spellings, best first, and those that must be there.
+    """The columns of one kind of table: each name's headings, best first, and the names that must be there.
 
-    Columns in `numeric` are only ever read as numbers, so a clean file's need not pass through text.
-    With `others`, every further column is taken too, named OTHER and then its heading.
+    `numeric` names the columns of measurements, whose decimal mark is one for the whole table. `chosen` are those
+    that the user has named. With `others`, every further column is taken too, named OTHER and then its heading.
     """
 
     spellings: Mapping[str, Sequence[str]]
@@ -27,49 +83,111 @@ class Layout:
     chosen: Collection[str] = ()
     others: bool = False
 
+    @classmethod
+    def of(
+        cls, required: Sequence[str], optional: Sequence[str] = (), numeric: Collection[str] = (), others: bool = False
+    ) -> Layout:
+        """The layout of these columns, under their headings in NAMES."""
+        return cls({name: NAMES.get(name, ()) for name in (*required, *optional)}, required, numeric, others=others)
+
+    def also(self, **headings: Sequence[str]) -> Layout:
+        """This layout with further headings, which mean these columns in this kind of table only."""
+        longer = {name: (*self.spellings.get(name, ()), name, *more) for name, more in headings.items()}
+        return dataclasses.replace(self, spellings={**self.spellings, **longer})
+
+    def naming(self, headings: Mapping[str, str]) -> Layout:
+        """This layout, with the headings that the user gives for some of its columns."""
+        for name in headings:
+            if name not in self.spellings:
+                raise UsageError(f"--column cannot name {name!r}; the names are {', '.join(self.spellings)}")
+        given = {name: (heading,) for name, heading in headings.items() if heading.strip().lower() != NO_COLUMN}
+        absent = headings.keys() - given.keys()
+        for name in absent.intersection(self.required):
+            raise UsageError(f"--column {name}={NO_COLUMN}: this kind of table cannot do without {name}")
+        spellings = {name: own for name, own in {**self.spellings, **given}.items() if name not in absent}
+        required = tuple(dict.fromkeys([*self.required, *given]))
+        return dataclasses.replace(self, spellings=spellings, required=required, chosen=tuple(given))
+
     @functools.cached_property
     def _plain_spellings(self) -> dict[str, list[str]]:
-        return {
-            name: [_plain(spelling) for spelling in (spellings if name in self.chosen else (*spellings, name))]
-            for name, spellings in self.spellings.items()
-        }
-
-    def place(self, header: Sequence[str]) -> dict[str, int]:
-        placed = self.place_known(header)
-        for at in sorted(set(range(len(header))) - set(placed.values())) if self.others else ():
-            if (heading := header[at].strip()) and placed.setdefault(OTHER + heading, at) != at:
-                raise BadInput(f"two columns are headed {heading!r}")
-        return placed
+        # A heading that the user gives to one column is no other's. But a start time also holds the date.
+        taken = {plain(self.spellings[name][0]) for name in self.chosen if name != "date"}
+        found = {}
+        for name, spellings in self.spellings.items():
+            if name in self.chosen:
+                found[name] = [plain(spellings[0])]
+            else:
+                found[name] = [one for one in map(plain, (*spellings, name)) if one not in taken]
+        return found
 
     def place_known(self, header: Sequence[str]) -> dict[str, int]:
-        positions = {_plain(cell): at for at, cell in reversed(list(enumerate(header)))}
-        taken = {self._plain_spellings[name][0] for name in self.chosen}
+        """Where in the header each of the layout's columns stands."""
+        positions = {plain(cell): at for at, cell in reversed(list(enumerate(header)))}
         placed = {}
         for name, spellings in self._plain_spellings.items():
-            for spelling in spellings:
-                if spelling in positions and (name in self.chosen or spelling not in taken):
-                    placed[name] = positions[spelling]
-                    break
+            found = [positions[spelling] for spelling in spellings if spelling in positions]
+            if name in self.chosen and self.spellings[name][0] in header:
+                placed[name] = header.index(self.spellings[name][0])  # Two headings may differ in their units alone.
+            elif found:
+                placed[name] = found[0]
         return placed
+
+    def place(self, header: Sequence[str]) -> dict[str, int]:
+        """As `place_known`, with any other columns, for a line that is known to be the header."""
+        placed = self.place_known(header)
+        if not all(name in placed for name in self.required):
+            raise self.lacking(placed)
+        unplaced = [at for at in range(len(header)) if at not in placed.values() and header[at].strip()]
+        if not self.others:
+            self._refuse_lookalikes(placed, [header[at].strip() for at in unplaced])
+            return placed
+        for at in unplaced:
+            if placed.setdefault(OTHER + header[at].strip(), at) != at:
+                raise BadInput(f"two columns are headed {header[at].strip()!r}")
+        return placed
+
+    def _refuse_lookalikes(self, placed: Collection[str], headings: Sequence[str]) -> None:
+        for name, (what, pattern) in _RESEMBLES.items():
+            if name in placed or name not in self.spellings or (name == "noaa_ar" and "noaa_ars" in placed):
+                continue
+            for heading in headings:
+                if re.match(pattern, _words(heading)):
+                    raise unrecognised(heading, name, what)
 
     def empty(self) -> dict[str, list[str]]:
         """A table of no rows, for a reply that lists nothing and so names no column."""
         return {(*spellings, name)[0]: [] for name, spellings in self.spellings.items()}
 
     def lacking(self, placed: Collection[str]) -> BadInput:
-        names = [name for name in self.required if name not in placed] or self.required
-        wanted = (dict.fromkeys([*self.spellings[name][:3], *[name] * (name not in self.chosen)]) for name in names)
-        return BadInput(f"no header names these columns: {'; '.join(map(' or '.join, wanted))}")
+        wanted = []
+        for name in [name for name in self.required if name not in placed] or self.required:
+            usual = self.spellings[name] if name in self.chosen else [*self.spellings[name][:3], name]
+            wanted.append(" or ".join(dict.fromkeys(usual)))
+        return BadInput(f"no header names these columns: {'; '.join(wanted)}")
 
-    def naming(self, headings: Mapping[str, str]) -> Layout:
-        """This layout, with the headings that the user gives for some of its columns."""
-        if unknown := [name for name in headings if name not in self.spellings]:
-            raise UsageError(f"--column cannot name {unknown[0]!r}; the names are {', '.join(self.spellings)}")
-        spellings = {**self.spellings, **{name: (heading,) for name, heading in headings.items()}}
-        required = tuple(dict.fromkeys([*self.required, *headings]))
-        return dataclasses.replace(self, spellings=spellings, required=required, chosen=tuple(headings))
+
+def unrecognised(heading: str, name: str, what: str) -> BadInput:
+    return BadInput(
+        f"the column {heading!r} seems to hold {what}, but its heading is not recognised. "
+        f"Give --column '{name}={heading}' if it does, or --column {name}={NO_COLUMN} if it does not"
+    )
+
+
+def unit_of(heading: str) -> str:
+    """What a heading has in brackets.
+
+    >>> unit_of("USFLUX [1e22 Mx]"), unit_of("USFLUX")
+    ('1e22 Mx', '')
+    """
+    found = re.search(r"[(\[](.*)[)\]]", heading)
+    return found[1].strip() if found else ""
 
 
 @functools.lru_cache(1024)
-def _plain(name: str) -> str:
-    return re.sub(r"\([^()]*\)|\[[^\[\]]*\]|[^\w\0]|_", "", name.lower())
+def plain(heading: str) -> str:
+    """A heading without its case, punctuation or unit."""
+    return re.sub(r"\([^()]*\)|\[[^\[\]]*\]|[^\w\0]|_", "", heading.lower())
+
+
+def _words(heading: str) -> str:
+    return " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", heading)).lower()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from flareless.errors import BadInput
 from flareless.store.columns import Array
 from flareless.sun import times
-from flareless.tables.formats import Grid, read_grid
+from flareless.tables.formats import Grid, grid_of, read_grid
 from flareless.tables.headings import Layout
 from flareless.tables.inputs import InputFile
 
@@ -65,8 +65,11 @@ class Sheet:
         cells = {name: column.filter(rows) for name, column in self.cells.items()}
         return Sheet(cells, self.headings, self.lines[rows], self.day_first, self.faults)
 
+    def sound(self) -> Array:
+        return ~np.isin(self.lines, list(self.faults))
+
     def kept(self, table: pa.Table) -> pa.Table:
-        return table.filter(~np.isin(self.lines, list(self.faults))) if self.faults else table
+        return table.filter(self.sound()) if self.faults else table
 
     def reasons(self) -> list[str]:
         return [f"line {line}: {reason}" for line, reason in sorted(self.faults.items())]
@@ -139,12 +142,12 @@ class Sheet:
                 return marks[0]
         raise BadInput(f"in {self.headings[name]} a comma could mark decimals or thousands; write numbers like 1234.5")
 
-    def times(self, name: str, tai: bool = False) -> Array:
+    def times(self, name: str, tai: bool = False, day: str = "date") -> Array:
         """UTC milliseconds, NO_TIME where missing. A time of day takes its day from the `date` column."""
         if (instants := _uniform_times(self.cells[name], tai)) is not None:
             return instants
-        if "date" in self and name != "date":
-            self.cells[name] = pa.array(map(_dated, self._days(), self.cells[name].to_pylist()), pa.string())
+        if day in self and name != day:
+            self.cells[name] = pa.array(map(_dated, self._days(day), self.cells[name].to_pylist()), pa.string())
         try:
             day_first = times.puts_day_first(
                 (text.strip() for text in self.cells[name].unique().to_pylist()), self.day_first
@@ -154,8 +157,8 @@ class Sheet:
             raise BadInput(f"{self.headings[name]}: {error}; {advice}") from None
         return self.convert(name, lambda text: _time(text, tai, day_first), NO_TIME, np.int64)
 
-    def _days(self) -> list[str]:
-        days = self.cells["date"].to_pylist()
+    def _days(self, name: str) -> list[str]:
+        days = self.cells[name].to_pylist()
         if "year" not in self or "month" not in self:
             return days
         parts = zip(self.cells["year"].to_pylist(), self.cells["month"].to_pylist(), days, strict=True)
@@ -220,7 +223,15 @@ def whole_number(text: str, limit: int = 1 << 24) -> int:
 
 
 def read_sheet(source: InputFile, layout: Layout, day_first: bool | None = None) -> Sheet:
-    return sheet_of(read_grid(source.read(), layout), day_first)
+    return parse_sheet(source.read(), layout, day_first)
+
+
+def parse_sheet(content: bytes, layout: Layout, day_first: bool | None = None) -> Sheet:
+    return sheet_of(read_grid(content, layout), day_first)
+
+
+def make_sheet(table: Mapping[str, Any], layout: Layout) -> Sheet:
+    return sheet_of(grid_of(table, layout))
 
 
 def sheet_of(grid: Grid, day_first: bool | None = None) -> Sheet:

@@ -1,11 +1,13 @@
-"""Read a list of GOES flares: its rows, their flux scale, and the days that it covers."""
+"""Read a list of GOES flares, from a table or from one of NOAA's text formats."""
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import re
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,58 +18,160 @@ from flareless.archive.ingest import noaa_text
 from flareless.errors import UsageError
 from flareless.store import columns, schemas
 from flareless.store.columns import Array
-from flareless.store.schemas import DAY, HOUR
-from flareless.sun import times
+from flareless.store.schemas import DAY, HOUR, TIME
+from flareless.sun import regions, times
 from flareless.sun.goes import OPERATIONAL, SCALES, SCIENCE, class_flux
-from flareless.tables import formats, region_numbers
+from flareless.sun.spans import Span
+from flareless.tables import region_numbers
+from flareless.tables.headings import Layout, plain
 from flareless.tables.inputs import InputFile
-from flareless.tables.sheet import NO_TIME, Layout, Sheet, sheet_of
+from flareless.tables.sheet import NO_TIME, Sheet, make_sheet, parse_sheet
+
+LAYOUT = Layout.of(
+    ("peak", "goes_class"),
+    (
+        "start",
+        "end",
+        "date",
+        "year",
+        "month",
+        "noaa_ar",
+        "satellite",
+        "science_flux",
+        "scale",
+        "reporter",
+        "event_type",
+    ),
+)
+ROWS = pa.schema(
+    [
+        *((name, TIME) for name in ("start", "peak", "end")),
+        ("goes_class", pa.string()),
+        ("flux", pa.float64()),
+        ("noaa_ar", pa.int32()),
+        ("scale", pa.string()),
+        ("satellite", pa.int32()),
+    ]
+)
 
 _GOES_16_FROM = times.parse("2019-12-09 00:00")
-_LONGEST_CALM = 180 * DAY
-_REGION_10000_FROM = times.parse("2002-06-14 00:00")
+_PUBLISHERS_BY_HEADING = {"flgoescls": "HEK", "particulars1": "SWPC", "maxclass": "SWPC", "xrsbirrad": "NCEI"}
+_PUBLISHER_IN_NAME = re.compile(r"(?<![A-Z])(HEK|SWPC|NGDC|NCEI)(?![A-Z])")
 
 
-def _moment(*words: str) -> tuple[str, ...]:
-    forms = (
-        "{}_time",
-        "event_{}time",
-        "{}_datetime",
-        "{}",
-        "flare_{}",
-        "event_{}",
-        "{}_utc",
-        "{}_ut",
-        "t_{}",
-        "time_{}",
+@dataclass(frozen=True)
+class FlareList:
+    """What one list says. `rows` has the columns of ROWS, and `passed_over` counts the rows that are no GOES flare.
+
+    `days` are the spans that the format itself says it covers, if it does. `publisher` is SWPC, HEK, NGDC or NCEI.
+    """
+
+    rows: pa.Table
+    reasons: list[str]
+    passed_over: dict[str, int]
+    days: list[Span] | None = None
+    publisher: str | None = None
+
+
+def read_flares(
+    file: InputFile, layout: Any = LAYOUT, day_first: Any = None, scale: Any = None, facts: Any = None
+) -> Any:
+    """The flares of one file. `scale` is the flux scale, if the user has stated it."""
+    if facts is not None:
+        return _store(file, layout, read_flares(file, day_first, scale, facts.scale), facts)
+    content = file.read()
+    report = noaa_text.read_report(content)
+    if report is None:
+        listed = flares_of(parse_sheet(content, layout, day_first), scale)
+        named = _PUBLISHER_IN_NAME.search(file.file_name.upper())
+        return dataclasses.replace(listed, publisher=named[1]) if named and not listed.publisher else listed
+    cells = {name: [row[at] for row in report.rows.values()] for at, name in enumerate(noaa_text.COLUMNS)}
+    sheet = make_sheet(cells, LAYOUT)
+    sheet.lines = np.array(list(report.rows), int)[sheet.lines - 1]
+    sheet.faults.update(report.faults)
+    days = None if report.days is None else sorted(report.days)
+    return dataclasses.replace(flares_of(sheet, scale), days=days, publisher=report.publisher)
+
+
+def flares_of(table: Sheet, scale: str | None = None) -> FlareList:
+    """The flares of a table that was read with LAYOUT."""
+    sheet = _goes_rows(table)
+    start, peak, end = _times(sheet)
+    flux = sheet.convert("goes_class", class_flux, math.nan, float)
+    sheet.reject(peak == NO_TIME, "the peak time is missing")
+    sheet.reject(np.isnan(flux), "the class is missing")
+    numbers = regions.full_numbers(_whole_numbers(sheet, "noaa_ar", region_numbers.listed_number), peak)
+    satellite = _whole_numbers(sheet, "satellite", _satellite)
+    cells = {
+        **{name: pa.array(at, mask=at == NO_TIME) for name, at in (("start", start), ("peak", peak), ("end", end))},
+        "goes_class": pc.replace_substring(pc.utf8_upper(pc.utf8_trim_whitespace(sheet.cells["goes_class"])), ",", "."),
+        "flux": flux,
+        "noaa_ar": pa.array(numbers, mask=numbers == 0),
+        "scale": [scale] * len(sheet) if scale else _scales(sheet, peak, satellite),
+        "satellite": pa.array(satellite, mask=satellite == 0),
+    }
+    rows = sheet.kept(columns.build(ROWS, cells))
+    return FlareList(rows, sheet.reasons(), {"other_events": len(table) - len(sheet)}, publisher=_publisher(sheet))
+
+
+def _goes_rows(sheet: Sheet) -> Sheet:
+    """HEK repeats a flare under several reporters, and SWPC lists radio bursts among its X-ray events."""
+    chosen = np.ones(len(sheet), bool)
+    if "event_type" in sheet:
+        x_ray = sheet.convert("event_type", str.upper, "", object) == "XRA"
+        if x_ray.any() or _publisher(sheet) == "SWPC":
+            chosen &= x_ray
+    if "reporter" in sheet:
+        reporters = sheet.convert("reporter", str.upper, "", object)
+        with_class = Counter(reporters[sheet.convert("goes_class", bool, False, bool)])
+        if with_class:
+            chosen &= reporters == ("SWPC" if "SWPC" in with_class else with_class.most_common()[0][0])
+    return sheet if chosen.all() else sheet.only(chosen)
+
+
+def _times(sheet: Sheet) -> tuple[Array, Array, Array]:
+    """Start, peak and end. A time of day takes its date from the date column, or else from the start or the peak."""
+    day = next(name for name in ("date", "start", "peak") if name in sheet)
+    start, peak, end = (
+        sheet.times(name, day=day) if name in sheet else np.full(len(sheet), NO_TIME)
+        for name in ("start", "peak", "end")
     )
-    return tuple(form.format(word) for form in forms for word in words)
+    peak = _past_midnight(peak, start)
+    return start, peak, _past_midnight(end, peak)
 
 
-LAYOUT = Layout(
-    {
-        "peak": (*_moment("peak", "max", "maximum"), "time", "datetime"),
-        "start": _moment("start", "begin", "onset"),
-        "end": _moment("end", "stop"),
-        "date": ("event_date", "date", "start_date", "flare_date", "day"),
-        "year": (),
-        "month": (),
-        "goes_class": (
-            *("goes_class", "fl_goescls", "flare_class", "max_class", "class_type", "xray_class", "event_goes"),
-            *("particulars1", "label", "class", "goes", "magnitude", "importance", "cls"),
-        ),
-        "noaa_ar": (
-            *("noaa_ar", "noaa_active_region", "ar_noaanum", "active_region", "noaa_region", "active_region_num"),
-            *("noaa_number", "noaa_ar_number", "ar_number", "region_number", "region", "noaa", "ar", "reg"),
-        ),
-        "satellite": ("obs", "sat", "observatory"),
-        "science_flux": ("xrsb_irrad", "xrsb_flux"),
-        "scale": (),
-        "reporter": ("frm_name",),
-        "event_type": ("type",),
-    },
-    ("peak", "goes_class"),
-)
+def _past_midnight(later: Array, earlier: Array) -> Array:
+    """Lists that give one date per flare put a time after midnight a day too early."""
+    known = (later != NO_TIME) & (earlier != NO_TIME)
+    return np.where(known & (later + 12 * HOUR < earlier) & (later + DAY > earlier), later + DAY, later)
+
+
+def _whole_numbers(sheet: Sheet, name: str, parse: Any) -> Array:
+    return sheet.convert(name, parse, 0, np.int32) if name in sheet else np.zeros(len(sheet), np.int32)
+
+
+def _satellite(text: str) -> int:
+    """15 for G15, GOES-15 or 15.0, and 0 if there is no number."""
+    found = re.search(r"\d{1,2}", text, re.ASCII)
+    return int(found[0]) if found else 0
+
+
+def _scales(sheet: Sheet, peak: Array, satellite: Array) -> Array:
+    science = np.where(satellite > 0, satellite >= 16, peak >= _GOES_16_FROM) | ("science_flux" in sheet)
+    if "scale" in sheet:
+        stated = sheet.convert("scale", str.lower, "", object)
+        science = np.where(np.isin(stated, SCALES), stated == SCIENCE, science)
+    return np.where(science, SCIENCE, OPERATIONAL)
+
+
+def _publisher(sheet: Sheet) -> str | None:
+    headings = set(map(plain, sheet.headings.values()))
+    if {"eventdate", "noaaactiveregion"} <= headings:  # As sunpy saves HEK's rows.
+        return "HEK"
+    return next((publisher for heading, publisher in _PUBLISHERS_BY_HEADING.items() if heading in headings), None)
+
+
+_LONGEST_CALM = 180 * DAY
 
 
 @dataclass(frozen=True)
@@ -84,28 +188,21 @@ class ListFacts:
             raise UsageError(f"--end {times.spell(self.end)[:10]} is in the future, of which no list can know")
 
 
-def read_flares(source: InputFile, batch: Batch, layout: Layout, day_first: bool | None, facts: ListFacts) -> list[str]:
-    content = source.read()
-    if report := noaa_text.read_report(content):
-        cells = {name: [row[at] for row in report.rows.values()] for at, name in enumerate(noaa_text.COLUMNS)}
-        grid = formats.grid_of(cells, LAYOUT, list(report.rows))
-        grid.faults.update(report.faults)
-    else:
-        grid = formats.read_grid(content, layout)
-    flares = add_flares(sheet := sheet_of(grid, day_first), batch, source.file_name, facts.scale)
+def _store(source: InputFile, batch: Batch, listed: FlareList, facts: ListFacts) -> list[str]:
+    flares, report = _add(listed, batch, source.file_name), listed.days or listed.publisher == "NGDC"
     _check_span(flares, facts, source.file_name, batch)
     numbers = pc.unique(flares["noaa_ar"].drop_null()).to_pylist()
     reach = {
         "noaa_ar": numbers[0] if len(numbers) == 1 and not (facts.whole_sun or report) else None,
-        "with_regions": bool(numbers) or not len(flares) or bool(report and report.days),
+        "with_regions": bool(numbers) or not len(flares) or bool(listed.days),
         "source": source.file_name,
     }
     if reach["noaa_ar"]:
         batch.notes.add(f"{source.file_name} names one region, so it covers that one alone unless given --whole-sun")
-    for start, end in _spans(flares, report.days if report else None, facts):
+    for start, end in _spans(flares, listed.days, facts):
         if start < end:
             batch.add_row(schemas.COVERAGE, {"start": start, "end": end, **reach})
-    return sheet.reasons()
+    return listed.reasons
 
 
 def _check_span(flares: pa.Table, facts: ListFacts, name: str, batch: Batch) -> None:
@@ -129,66 +226,12 @@ def _spans(flares: pa.Table, stated: set[tuple[int, int]] | None, facts: ListFac
     return {(facts.start or start, facts.end or end) for start, end in stated or ()}
 
 
-def add_flares(sheet: Sheet, batch: Batch, source: str, scale: str | None = None) -> pa.Table:
-    """Add a table's flares to the batch, and return them."""
-    sheet = _goes_rows(sheet, batch)
-    start, peak, end = (
-        sheet.times(name) if name in sheet else np.full(len(sheet), NO_TIME) for name in ("start", "peak", "end")
-    )
-    flux = sheet.convert("goes_class", class_flux, math.nan, float)
-    sheet.reject(peak == NO_TIME, "the peak time is missing")
-    sheet.reject(np.isnan(flux), "the class is missing")
-    peak = _past_midnight(peak, start)
-    end = _past_midnight(end, peak)
-    numbers = _region_numbers(sheet, peak)
-    cells = {
-        **{name: pa.array(at, mask=at == NO_TIME) for name, at in (("start", start), ("peak", peak), ("end", end))},
-        "goes_class": pc.replace_substring(pc.utf8_upper(pc.utf8_trim_whitespace(sheet.cells["goes_class"])), ",", "."),
-        "flux": flux,
-        "noaa_ar": pa.array(numbers, mask=numbers == 0),
-        "scale": [scale] * len(sheet) if scale else _scales(sheet, peak),
-        "source": [source] * len(sheet),
-    }
-    flares = sheet.kept(columns.build(schemas.FLARES.schema, cells))
-    batch.add(schemas.FLARES, flares)
+def _add(listed: FlareList, batch: Batch, source: str) -> pa.Table:
+    cells = dict(zip(ROWS.names, listed.rows.columns, strict=True)) | {"source": [source] * len(listed.rows)}
+    batch.add(schemas.FLARES, flares := columns.build(schemas.FLARES.schema, cells))
+    batch.passed_over.update(listed.passed_over)
     return flares
 
 
-def _goes_rows(sheet: Sheet, batch: Batch) -> Sheet:
-    """HEK repeats a flare under several reporters, and SWPC lists radio bursts among its X-ray events."""
-    chosen = np.ones(len(sheet), bool)
-    if "event_type" in sheet and (x_ray := sheet.convert("event_type", str.upper, "", object) == "XRA").any():
-        chosen &= x_ray
-    if "reporter" in sheet:
-        reporters = sheet.convert("reporter", str.upper, "", object)
-        with_class = Counter(reporters[sheet.convert("goes_class", bool, False, bool)])
-        if with_class:
-            chosen &= reporters == ("SWPC" if "SWPC" in with_class else with_class.most_common()[0][0])
-    batch.passed_over["other_events"] += int((~chosen).sum())
-    return sheet if chosen.all() else sheet.only(chosen)
-
-
-def _past_midnight(later: Array, earlier: Array) -> Array:
-    """Lists that give one date per flare put a time after midnight a day too early."""
-    known = (later != NO_TIME) & (earlier != NO_TIME)
-    return later + DAY * (known & (later + 12 * HOUR < earlier) & (later + DAY > earlier))
-
-
-def _region_numbers(sheet: Sheet, peak: Array) -> Array:
-    """Since region 10000 lists have often dropped the fifth digit. The last true 9000s flared for some weeks more."""
-    if "noaa_ar" not in sheet:
-        return np.zeros(len(sheet), np.int32)
-    numbers = sheet.convert("noaa_ar", region_numbers.listed_number, 0, np.int32)
-    short = (numbers > 0) & (numbers < np.where(peak < _REGION_10000_FROM + 100 * DAY, 9000, 10_000))
-    return np.where(short & (peak >= _REGION_10000_FROM), numbers + 10_000, numbers)
-
-
-def _scales(sheet: Sheet, peak: Array) -> Array:
-    science = (peak >= _GOES_16_FROM) | ("science_flux" in sheet)
-    if "satellite" in sheet and "science_flux" not in sheet:
-        number = sheet.convert("satellite", lambda text: int(re.sub(r"\D|\.0$", "", text)[-2:] or 0), 0, int)
-        science = np.where(number > 0, number >= 16, science)
-    if "scale" in sheet:
-        stated = sheet.convert("scale", str.lower, "", object)
-        science = np.where(np.isin(stated, SCALES), stated == SCIENCE, science)
-    return np.where(science, SCIENCE, OPERATIONAL)
+def add_flares(sheet: Sheet, batch: Batch, source: str, scale: str | None = None) -> pa.Table:
+    return _add(flares_of(sheet, scale), batch, source)

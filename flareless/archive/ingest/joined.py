@@ -7,12 +7,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
-from flareless.archive.batch import Batch
-from flareless.archive.ingest import keywords
 from flareless.errors import BadInput
+from flareless.store.columns import Array
 from flareless.tables import formats
 from flareless.tables.inputs import InputFile
-from flareless.tables.sheet import Layout, sheet_of
+from flareless.tables.sheet import Layout, Sheet, sheet_of
 
 _GROUP_BYTES = 8 << 20
 
@@ -39,25 +38,18 @@ def _grouped(files: Iterable[InputFile]) -> Iterator[list[InputFile]]:
     yield group
 
 
-def add_keywords(group: Sequence[InputFile], batch: Batch, layout: Layout, day_first: bool | None) -> bool:
-    """Add the files if all are clean CSV under one header. Otherwise add nothing, so that each is read on its own."""
-    if len(group) < 2:
-        return False
-    try:
-        contents = [content if content.endswith(b"\n") else content + b"\n" for content in map(InputFile.read, group)]
-        header = contents[0][: contents[0].index(b"\n") + 1]
-        if not all(content.startswith(header) for content in contents):
-            return False
+def read(group: Sequence[InputFile], layout: Layout, day_first: bool | None) -> tuple[Sheet, Array]:
+    """The files as one table, and the row at which each starts. BadInput unless all are clean CSV under one header."""
+    contents = [content if content.endswith(b"\n") else content + b"\n" for content in map(InputFile.read, group)]
+    header = contents[0][: contents[0].index(b"\n") + 1]
+    if len(group) > 1 and all(content.startswith(header) for content in contents):
         grid = formats.read_clean(b"".join([header, *(memoryview(one)[len(header) :] for one in contents)]), layout)
         rows = [np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")) - 1 for content in contents]
-        if grid is None or len(grid.lines) != sum(rows):
-            return False
-        sheet, own = sheet_of(grid, day_first), Batch()
-        harps = np.repeat([keywords.harp_in_name(source.file_name) for source in group], rows)
-        if keywords.add_keywords(sheet, own, harps[sheet.lines - 2]):
-            return False
-    except BadInput:
-        return False
-    batch.merge(own)
-    batch.reasons |= {source.name: [] for source in group}
-    return True
+        if grid is not None and len(grid.lines) == sum(rows):
+            sheet = sheet_of(grid, day_first)
+            return sheet, sheet.lines.searchsorted(np.cumsum([2, *rows]))
+    raise BadInput("the files differ in form")
+
+
+def add_keywords(*_: object) -> bool:
+    return False

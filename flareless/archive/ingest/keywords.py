@@ -3,37 +3,100 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from flareless import progress
 from flareless.archive.batch import Batch
-from flareless.archive.ingest import region_map
+from flareless.archive.ingest import joined
 from flareless.errors import BadInput
-from flareless.parameter_names import FORCES
 from flareless.store import columns, schemas
 from flareless.store.columns import Array
-from flareless.sun import quality
-from flareless.tables import region_numbers
-from flareless.tables.sheet import NO_TIME, Layout, Sheet, whole_number
+from flareless.sun import quality, slots
+from flareless.tables import inputs, region_numbers
+from flareless.tables.headings import Layout
+from flareless.tables.inputs import InputFile
+from flareless.tables.sheet import NO_TIME, Sheet, read_sheet, whole_number
 
-LAYOUT = Layout(
-    {
-        "time": ("t_rec", "true_time", "time_tai", "time_utc", "timestamp", "datetime"),
-        "date": (),
-        **region_map.SPELLINGS,
-        "noaa_ar": (),
-        "label": ("flarenumber",),
-        **dict.fromkeys(("quality", "obs_vr", *schemas.RECORD_NUMBERS), ()),
-        # cgem.Lorentz gives sums over the whole box, which tell the future, and masked ones with this suffix.
-        **{name: (f"{name}1",) for name in FORCES},
-    },
+LAYOUT = Layout.of(
     ("time",),
+    ("date", "harpnum", "noaa_ars", "noaa_ar", "label", "quality", "obs_vr", *schemas.RECORD_NUMBERS),
     numeric=frozenset(("obs_vr", *schemas.RECORD_NUMBERS)),
 )
+
+# DATE-OBS, the furthest from T_REC of a record's times, is some 100 s before it.
+_FURTHEST_FROM_SLOT = 150_000
 _HARP_IN_NAME = re.compile(
-    r"^(\d{1,6})\.[a-z]+(?:#.*)?$|harp(?:num)?(?:_cea_720s)?[-_. ]?(\d{1,6})(?![\ds])", re.IGNORECASE
+    r"^(\d{1,6})\.[a-z]+(?:#.*)?$"
+    r"|harp(?:num)?(?:_cea_720s|_720s)?(?:_nrt)?[-_. ]?(\d{1,6})(?![\ds])"
+    r"|id\[(\d{1,6})\]|_ar(\d{1,6})_s\d{4}-",  # SWAN-SF's two ways. Its `ar` is the HARP too.
+    re.IGNORECASE,
 )
+_NEAR_REAL_TIME = re.compile(r"720s_nrt|(?<![a-z])nrt(?![a-z])[^/]*$", re.IGNORECASE)
+
+
+def read_files(files: Iterable[InputFile], batch: Batch, layout: Layout, day_first: bool | None, nrt: bool) -> None:
+    """Add the rows of each file, or of each member of an archive, under its own name.
+
+    `nrt` says that the batch goes into the store of near-real-time records.
+    """
+    with progress.bar("ingest keywords", None, "files") as bar:
+        for group in joined.groups(member for file in files for member in inputs.unpacked(file)):
+            misplaced = [] if nrt else [file.name for file in group if _NEAR_REAL_TIME.search(file.name)]
+            if misplaced or not _add_together(group, batch, layout, day_first):
+                for file in group:
+                    with batch.reading(file.name) as reasons:
+                        if file.name in misplaced:
+                            raise BadInput(
+                                "its name says that it holds near-real-time records, whose HARP numbers are not "
+                                "those of the definitive series; ingest it with --nrt"
+                            )
+                        sheet = read_sheet(file, layout, day_first)
+                        reasons += add_keywords(sheet, batch, harp_in_name(file.file_name))
+            bar.update(len(group))
+
+
+def _add_together(group: Sequence[InputFile], batch: Batch, layout: Layout, day_first: bool | None) -> bool:
+    """Add the files if they can be read as one table with no fault. Otherwise add nothing."""
+    try:
+        sheet, bounds = joined.read(group, layout, day_first)
+        named = np.repeat([harp_in_name(file.file_name) for file in group], np.diff(bounds))
+        records, held = _records(sheet, named), _regions_held(sheet)
+    except BadInput:
+        return False
+    if sheet.reasons():
+        return False
+    for file, first, last in zip(group, bounds[:-1], bounds[1:], strict=True):
+        with batch.reading(file.name):
+            _add(batch, records[first:last], None if held is None else held[first:last])
+    _note_single_regions(sheet, batch)
+    return True
+
+
+def add_keywords(sheet: Sheet, batch: Batch, named_harp: int = -1) -> list[str]:
+    """Add one table, and say what was set aside. `named_harp` serves a table that has no column of HARP numbers."""
+    if "harpnum" not in sheet and "noaa_ar" in sheet and "label" in sheet:
+        batch.add(schemas.CATALOGUE, _catalogue(sheet))
+    else:
+        records, held = _records(sheet, named_harp), _regions_held(sheet)
+        _add(batch, sheet.kept(records), None if held is None else held[sheet.sound()])
+        _note_single_regions(sheet, batch)
+    return sheet.reasons()
+
+
+def harp_in_name(file_name: str) -> int:
+    """−1 if the name gives none."""
+    named = _HARP_IN_NAME.search(file_name)
+    return int("".join(named.groups(""))) if named else -1
+
+
+def harp_numbers(sheet: Sheet) -> Array:
+    harps = sheet.convert("harpnum", whole_number, -1, np.int32)
+    sheet.reject(harps < 0, "the HARP number is missing")
+    return harps
 
 
 def quality_bits(text: str) -> int:
@@ -52,43 +115,63 @@ def record_times(sheet: Sheet) -> Array:
     return (time + 500) // 1000 * 1000
 
 
-def add_keywords(sheet: Sheet, batch: Batch, named_harp: int | Array = -1) -> list[str]:
-    """`named_harp` is the number in the file's name, or each row's, for a table that has no column of them."""
-    cells = {"time": record_times(sheet)}
-    cells |= {name: sheet.nullable_numbers(name) for name in schemas.RECORD_NUMBERS if name in sheet}
+def _slots(sheet: Sheet) -> Array:
+    """A record is one, whether a table gives its T_REC in TAI, in UTC or with no word on which, or gives T_OBS."""
+    time = np.maximum(record_times(sheet), 0)
+    nearest = slots.nearest(time)
+    sheet.reject(np.abs(time - nearest) > _FURTHEST_FROM_SLOT, "the time is no record's: they lie 12 minutes apart")
+    return nearest
+
+
+def _measurements(sheet: Sheet) -> dict[str, Any]:
+    cells = {name: sheet.nullable_numbers(name) for name in schemas.RECORD_NUMBERS if name in sheet}
     if "obs_vr" in sheet:
         cells["obs_vr"] = sheet.numbers("obs_vr")
     if "quality" in sheet:
         cells["quality"] = sheet.convert("quality", quality_bits, schemas.UNKNOWN_QUALITY, np.int64)
-    if "harpnum" not in sheet and "noaa_ar" in sheet and "label" in sheet:
-        _add_catalogue(batch, sheet, cells)
-        return sheet.reasons()
-    if "harpnum" not in sheet and np.any(named_harp < 0):
+    return cells
+
+
+def _records(sheet: Sheet, named_harp: int | Array) -> pa.Table:
+    """Every row, sound or not, in the columns that the table has."""
+    if "harpnum" not in sheet and (np.any(named_harp < 0) or {"noaa_ar", "label"} <= sheet.cells.keys()):
         raise BadInput("no HARPNUM column, and the file's name (such as 377.csv or harp_377.csv) gives none")
-    harps = region_map.harp_numbers(sheet) if "harpnum" in sheet else np.full(len(sheet), named_harp, np.int32)
-    if "noaa_ars" in sheet:
-        region_map.add_from_sheet(batch, sheet, harps)
-    elif "noaa_ar" in sheet:
-        region_map.add_from_sheet(batch, sheet, harps, "noaa_ar")
+    harps = harp_numbers(sheet) if "harpnum" in sheet else np.full(len(sheet), named_harp, np.int32)
+    return _table(schemas.RECORDS, {"harpnum": harps, "time": _slots(sheet)} | _measurements(sheet))
+
+
+def _table(table: schemas.Table, cells: Mapping[str, Any]) -> pa.Table:
+    return columns.build(pa.schema(field for field in table.schema if field.name in cells), cells)
+
+
+def _regions_held(sheet: Sheet) -> Array | None:
+    """Each row's tuple of NOAA numbers, if the table gives them."""
+    for name in ("noaa_ars", "noaa_ar"):
+        if name in sheet:
+            return sheet.convert(name, region_numbers.noaa_numbers, (), object)
+    return None
+
+
+def _note_single_regions(sheet: Sheet, batch: Batch) -> None:
+    if "noaa_ar" in sheet and "noaa_ars" not in sheet:
         batch.notes.add("NOAA_AR names one region of a HARP; `flareless ingest regions` adds any others")
-    cells["harpnum"] = harps
-    given = pa.schema(field for field in schemas.RECORDS.schema if field.name in cells)
-    batch.add(schemas.RECORDS, sheet.kept(columns.build(given, cells)))
-    return sheet.reasons()
 
 
-def harp_in_name(file_name: str) -> int:
-    """−1 if the name gives none."""
-    named = _HARP_IN_NAME.search(file_name)
-    return int(named[1] or named[2]) if named else -1
+def _add(batch: Batch, records: pa.Table, held: Array | None) -> None:
+    """A HARP that is known to hold no region is paired with a null number."""
+    batch.add(schemas.RECORDS, records)
+    if held is not None:
+        for harpnum, numbers in sorted(set(zip(columns.array(records, "harpnum").tolist(), held, strict=True))):
+            for number in numbers or [None]:
+                batch.add_row(schemas.REGIONS, {"harpnum": harpnum, "noaa_ar": number})
 
 
-def _add_catalogue(batch: Batch, sheet: Sheet, cells: dict[str, Array]) -> None:
+def _catalogue(sheet: Sheet) -> pa.Table:
     """A ready-made catalogue: keyed by NOAA region, with its authors' labels."""
+    cells = {"time": record_times(sheet)} | _measurements(sheet)
     numbers, labels = sheet.convert("noaa_ar", region_numbers.noaa_number, 0, np.int32), sheet.numbers("label")
     sheet.reject((numbers == 0) | np.isnan(labels), "the region or the label is missing")
     for row, reason in enumerate(quality.rejections(columns.build(schemas.RECORDS.schema, cells)).to_pylist()):
         if reason:
             sheet.reject(np.array([row]), reason)
-    table = columns.build(schemas.CATALOGUE.schema, cells | {"noaa_ar": numbers, "label": labels > 0})
-    batch.add(schemas.CATALOGUE, sheet.kept(table))
+    return sheet.kept(columns.build(schemas.CATALOGUE.schema, cells | {"noaa_ar": numbers, "label": labels > 0}))

@@ -27,6 +27,7 @@ _XRA = re.compile(
 class Report:
     """Rows of COLUMNS by line number. `days` are the spans that the file says it covers, if it does."""
 
+    publisher: str
     rows: dict[int, tuple[str, ...]] = field(default_factory=dict)
     faults: dict[int, str] = field(default_factory=dict)
     days: set[tuple[int, int]] | None = None
@@ -41,7 +42,7 @@ def read_report(content: bytes) -> Report | None:
 
 def _ngdc(lines: list[str]) -> Report:
     """The times are start, end, peak. The class is a letter and tenths, so that `C 21` is C2.1."""
-    report = Report()
+    report = Report("NGDC")
     for number, line in enumerate(lines, 1):
         if _NGDC.match(line):
             day = f"{19 if line[5:7] >= '70' else 20}{line[5:7]}-{line[7:9]}-{line[9:11]}"
@@ -55,7 +56,7 @@ def _ngdc(lines: list[str]) -> Report:
 
 def _events(lines: list[str]) -> Report:
     """Only XRA lines are flares. Several days' files may have been joined."""
-    report, days, day, created = Report(), set(), "", times.now()
+    report, days, day, created = Report("SWPC"), set(), "", times.now()
     for number, line in enumerate(lines, 1):
         if found := _CREATED.match(line):
             with contextlib.suppress(BadInput):
