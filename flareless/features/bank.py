@@ -24,7 +24,7 @@ MAX_FEATURES = 1 << 17
 MAX_PIXEL = 1e15
 
 # Each pass streams all the filters' spectra from memory, which takes as long as a small region's arithmetic.
-_BATCH, _BATCH_TILES = 16, 60
+_BATCH, _BATCH_TILES = 32, 180
 # Banks that differ only in bias or pooling share these.
 _SPECTRA = weakref.WeakValueDictionary[bytes, NDArray[np.float32]]()
 

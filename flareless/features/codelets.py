@@ -25,6 +25,9 @@ def _codelet(emit: Callable[..., None], lanes: Any, operands: tuple[Any, ...], s
         return None
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        # Vectors that leave the registers must not straddle cache lines. Inlining would lose the alignment.
+        builder.function.attributes.alignstack = 4 * _FLOATS_PER_LINE
+        builder.function.attributes.add("noinline")
         given = [
             context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
             for kind, value in zip(operands, values, strict=False)

@@ -40,7 +40,8 @@ def patch_to_frame(
     The observer is the patch's own. AIA is on the same spacecraft, and its CRLN_OBS can differ from HMI's
     by 0.08° (two pixels) through convention alone. The Sun turns for the time between the two images.
     """
-    if lacking := [name.upper() for name in PATCH_KEYWORDS if patch.get(name) is None]:
+    lacking = [name.upper() for name in PATCH_KEYWORDS if patch.get(name) is None]
+    if lacking:
         raise BadInput(f"the record's keywords lack {', '.join(lacking)}")
     step = math.radians(patch["cdelt1"])
     longitude, sine = (x + 1 - patch["crpix1"]) * step, np.clip((y + 1 - patch["crpix2"]) * step, -1, 1)

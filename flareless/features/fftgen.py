@@ -16,6 +16,7 @@ from numba.core import cgutils
 
 _FLOAT = ir.FloatType()
 _NEGLIGIBLE = 1e-12
+_FITS_THE_REGISTERS = 8
 
 
 class Vectors:
@@ -122,28 +123,37 @@ class Complex:
         )
 
 
-def fft(load: Callable[[int], Complex], indices: Sequence[int], sign: int) -> Iterator[tuple[int, Complex]]:
+Outputs = Iterator[tuple[int, Complex]]
+
+
+def fft(load: Callable[[int], Complex], indices: Sequence[int], sign: int) -> Outputs:
     """Split-radix transform of `load(i) for i in indices`, a power of two long, as (index, value) pairs.
 
-    Inputs are loaded late and outputs handed over early, which keeps few registers alive. LLVM drops
-    the work behind outputs that are not used.
+    Transforms that fit the registers are done at once. The steps above them wait until an output is asked for, so
+    that each value goes to memory only once. LLVM drops the work behind outputs that are not used.
     """
     n = len(indices)
     if n == 1:
-        yield 0, load(indices[0])
-        return
-    even = dict(fft(load, indices[::2], sign))
-    first = dict(fft(load, indices[1::4], sign))
+        return iter([(0, load(indices[0]))])
     if n == 2:
-        yield 0, even[0] + first[0]
-        yield 1, even[0] - first[0]
-        return
-    for k, third in fft(load, indices[3::4], sign):
+        a, b = load(indices[0]), load(indices[1])
+        return iter([(0, a + b), (1, a - b)])
+    even, first, third = (fft(load, part, sign) for part in (indices[::2], indices[1::4], indices[3::4]))
+    outputs = _joined(even, first, third, n, sign)
+    return iter(list(outputs)) if n <= _FITS_THE_REGISTERS else outputs
+
+
+def _joined(even: Outputs, first: Outputs, third: Outputs, n: int, sign: int) -> Outputs:
+    """The transform of n points from those of its even points, and of its points 1 and 3 modulo 4."""
+    evens: dict[int, Complex] = {}
+    for (k, of_first), (_, of_third) in zip(first, third, strict=True):
+        while k not in evens or k + n // 4 not in evens:
+            evens.update([next(even)])
         twiddle = cmath.exp(sign * 2j * math.pi * k / n)
-        a, b = first[k] * twiddle, third * twiddle**3
+        a, b = of_first * twiddle, of_third * twiddle**3
         for index, odd in ((k, a + b), (k + n // 4, (a - b) * (sign * 1j))):
-            yield index, even[index] + odd
-            yield index + n // 2, even[index] - odd
+            yield index, evens[index] + odd
+            yield index + n // 2, evens[index] - odd
 
 
 def twist(n: int, length: int) -> complex:

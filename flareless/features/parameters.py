@@ -44,7 +44,8 @@ class PixelScale:
     def of(cls, keywords: Mapping[str, Any]) -> PixelScale:
         given = {name.lower(): value for name, value in keywords.items()}
         values = {name: np.array(given.get(name), float).ravel() for name in SCALE_KEYWORDS}  # drms gives columns.
-        if lacking := [name.upper() for name, value in values.items() if len(value) != 1 or not value[0] > 0]:
+        lacking = [name.upper() for name, value in values.items() if len(value) != 1 or not value[0] > 0]
+        if lacking:
             raise BadInput(f"the record's keywords lack {', '.join(lacking)}, as a number above 0")
         degrees, radius, apparent_radius, distance = (float(value[0]) for value in values.values())
         arcseconds = math.degrees(math.atan(radius * math.radians(degrees) / distance)) * 3600
@@ -103,7 +104,8 @@ def sharp_parameters(
 
 def r_value(magnetogram: Any) -> float:
     """Schrijver's R: log10 of the line-of-sight flux near strong-field polarity inversion lines."""
-    if (pixels := pixels_of(magnetogram)).ndim != 2:
+    pixels = pixels_of(magnetogram)
+    if pixels.ndim != 2:
         raise BadInput(f"a magnetogram is an image, and this has shape {pixels.shape}")
     height, width = (side // _R_BINNING for side in pixels.shape)
     field = np.nan_to_num(pixels[::_R_BINNING, ::_R_BINNING][:height, :width])
@@ -153,7 +155,8 @@ def _field_parameters(
         return values
     x, y, z = map(masked.values, (bx, by, bz))
     values["meangbt"] = masked.mean_gradient(np.sqrt(horizontal + bz**2))
-    inclined = ((strength := np.sqrt(x**2 + y**2)) > 100) & (np.abs(z) > 0)
+    strength = np.sqrt(x**2 + y**2)
+    inclined = (strength > 100) & (np.abs(z) > 0)
     values["meangam"] = math.degrees(total(np.arctan(strength / np.abs(z)) * inclined) / np.count_nonzero(inclined))
     values |= _twist(current, z, scale)
     jsoc_x, jsoc_y = -masked.slopes(potential.jsoc_scalar_potential(bz, mask))

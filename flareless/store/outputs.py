@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from flareless.errors import StorageError, UsageError
-from flareless.store.storage import objects
-from flareless.store.storage.folder import whole_file
+from flareless.store.storage import folder, objects
 from flareless.store.store import MARKER, OWN_FOLDERS
 
 
@@ -28,13 +28,39 @@ def output_path(path: str | os.PathLike[str], *suffixes: str) -> Path:
         raise UsageError(f"cannot write {path}: it is a folder")
     if suffixes and target.suffix.lower() not in suffixes:
         raise UsageError(f"cannot write {path}: give a name that ends in {' or '.join(suffixes)}")
-    for inside in (real := Path(os.path.realpath(target)), *real.parents):
+    real = Path(os.path.realpath(target))
+    for inside in (real, *real.parents):
         if inside.name in (MARKER, "recipes", *OWN_FOLDERS) and (inside.parent / MARKER).exists():
             raise UsageError(f"cannot write {path}: {inside} belongs to a store")
-    nearest = next(folder for folder in real.parents if folder.exists())
+    nearest = next(parent for parent in real.parents if parent.exists())
     if (target.is_file() or not target.exists()) and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise StorageError(f"cannot write {path}: {nearest} is read-only, or is no folder")
     return target
+
+
+@contextlib.contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """A draft that takes the place of `path` if the block ends well.
+
+    Where the file system allows, the draft has no name until then, so even a killed command leaves nothing behind.
+    """
+    with folder.whole_file(path) as draft:
+        nameless = None if draft.exists() else _nameless_file(draft.parent)  # A device or pipe is its own draft.
+        if nameless is None:
+            yield draft
+            return
+        with open(nameless, "rb"):
+            yield Path(f"/proc/self/fd/{nameless}")
+            os.fsync(nameless)
+            os.link(f"/proc/self/fd/{nameless}", draft, src_dir_fd=nameless)  # Only with a dir_fd is the link followed.
+
+
+def _nameless_file(parent: Path) -> int | None:
+    """Linux has them on its own disks. macOS and NFS do not."""
+    try:
+        return os.open(parent, os.O_TMPFILE | os.O_RDWR, 0o666)
+    except (AttributeError, OSError):
+        return None
 
 
 def write_text(path: Path, text: str) -> None:
