@@ -20,12 +20,18 @@ def featurize(
     features: Annotated[
         str | None, Option(help="Such as hmi,computed,aia171. [default: all that the images give]")
     ] = None,
-    recipe: Annotated[list[str] | None, Option(help="A TOML file, paper or gabor. Repeat for several.")] = None,
+    recipe: Annotated[
+        list[str] | None,
+        Option(help="A TOML file, paper, gabor, or the name of a recipe in the store. Repeat for several."),
+    ] = None,
     mask: Annotated[str | None, Option(help="bitmap, for archives without conf_disambig.")] = None,
     start: o.Start = None,
     end: o.End = None,
     harp: Annotated[list[str] | None, Option(help="Only these HARPs, such as 377,401.")] = None,
-    every: Annotated[str | None, Option(help="Only one time slot in so long, such as 96m, 6h or 1d.")] = None,
+    every: Annotated[str | None, Option(help="Only one record of a HARP in so long, such as 96m, 6h or 1d.")] = None,
+    shard: Annotated[
+        str | None, Option(help="Only the K-th of N disjoint parts, with K from 0, for job arrays.", metavar="K/N")
+    ] = None,
     backend: o.Backend = "localhost",
     budget: o.Budget = None,
     workers: o.Workers = None,
@@ -46,15 +52,18 @@ def describe_featurize(result: Any) -> Iterator[str]:
     if result.reasons:
         yield "Without some or all features:"
         yield from text.reasons(result.reasons)
-    prices = " at Lambda's prices" * result.rehearsal
+    prices = " at Lambda's prices" if result.rehearsal else ""
     if result.cost_usd:
-        yield f"This run: {result.calls:,} calls, ${result.cost_usd:.4f}{prices}{', a rehearsal' * result.rehearsal}."
-    if rest := result.estimate:
-        if not result.dry_run:
-            yield "Stopped early. Under --budget, a call starts only if its worst case fits in what is left."
-        yield (
-            f"To do, by estimate: {rest.records:,} records, {rest.bytes / 1e9:,.2f} GB, {rest.calls:,} calls, "
-            f"{rest.seconds / 60:,.1f} min, ${rest.usd:.4f}{prices}."
-            + " The same command goes on from here, under a new cap."
-            * (not result.dry_run)
-        )
+        rehearsal = ", a rehearsal" if result.rehearsal else ""
+        yield f"This run: {result.calls:,} calls, ${result.cost_usd:.4f}{prices}{rehearsal}."
+    rest = result.estimate
+    if not rest:
+        return
+    if not result.dry_run:
+        yield "Stopped early. Under --budget, a call starts only if its worst case fits in what is left."
+    yield (
+        f"To do, by estimate: {rest.records:,} records, {rest.bytes / 1e9:,.2f} GB, {rest.calls:,} calls, "
+        f"{rest.seconds / 60:,.1f} min, ${rest.usd:.4f}{prices}."
+    )
+    if not result.dry_run:
+        yield "The same command goes on from here, under a new cap."

@@ -12,17 +12,14 @@ import pyarrow as pa
 
 from flareless.fanout.budget.tariff import Tariff
 from flareless.fanout.calls import Demand
-from flareless.features.recipe import Recipe
+from flareless.featurizing import task
+from flareless.featurizing.families.base import Family
 from flareless.store import columns
 from flareless.store.columns import Array
 from flareless.store.storage import meter
 
 # One AVX2 core on real records at the paper's settings, rounded up from `python -m benchmarks.cloud records`.
 _DECODE_SECONDS_PER_BYTE = 5e-9
-_COMPUTED_SECONDS = 0.007
-_SECONDS_PER_CHANNEL = 0.001
-_SECONDS_PER_BANK = 0.002
-_PAPER_OUTPUTS = 1024 * 256**2
 # Assumed of a cloud.
 BYTES_PER_SECOND = 75e6
 CLOUD_CALL_SECONDS = 0.9
@@ -53,52 +50,44 @@ class Load:
     size: Array
 
 
-def _seconds(recipe: Recipe) -> float:
-    if recipe.filters is None:
-        return _COMPUTED_SECONDS
-    count, channels = recipe.filters.shape[:2]
-    return (_SECONDS_PER_BANK + channels * _SECONDS_PER_CHANNEL) * count * recipe.settings["size"] ** 2 / _PAPER_OUTPUTS
-
-
-def load(recipes: Sequence[Recipe], records: pa.Table, frames: pa.Table, cloud: bool) -> Load:
+def load(families: Sequence[Family], records: pa.Table, frames: pa.Table, remote: bool) -> Load:
     """`records` are in time order, with a null fingerprint for each recipe that they do not need."""
     seconds, gets, size = np.zeros((3, len(records)))
-    wanted = {recipe.hash: records[recipe.hash].is_valid().to_numpy() for recipe in recipes}
-    for segment in {segment for recipe in recipes for segment in recipe.segments}:
-        read = np.any([wanted[recipe.hash] for recipe in recipes if segment in recipe.segments], axis=0)
+    wanted = {family: records[family.hash].is_valid().to_numpy() for family in families}
+    for segment in {segment for family in families for segment in family.usual_segments}:
+        read = np.any([wanted[family] for family in families if segment in family.usual_segments], axis=0)
         file_size = columns.array(records, f"{segment}_size", 0) * read
         gets += file_size > 0
         size += file_size
     sharing = np.diff(columns.run_bounds(columns.array(records, "time")))
     share = np.repeat(1 / sharing, sharing)
-    for recipe in recipes:
-        seconds += wanted[recipe.hash] * _seconds(recipe)
-        if recipe.wavelength and len(frames):  # The regions of a slot cover about half of a frame's rows.
-            gets += wanted[recipe.hash] * np.minimum(share * _GETS_PER_FRAME, 2)
-            size += wanted[recipe.hash] * np.minimum(share, 0.25) * columns.array(frames, "size").mean() / 2
+    for family in families:
+        seconds += wanted[family] * family.seconds
+    for rule in {rule for family in families for rule in family.usual_frames if len(frames)}:
+        read = np.any([wanted[family] for family in families if rule in family.usual_frames], axis=0)
+        gets += read * np.minimum(share * _GETS_PER_FRAME, 2)
+        # The regions of a slot cover about half of a frame's rows.
+        size += read * np.minimum(share, 0.25) * columns.array(frames, "size").mean() / 2
     seconds += size * _DECODE_SECONDS_PER_BYTE
     return Load(
-        np.maximum(seconds + gets * _REQUEST_CPU_SECONDS, size / BYTES_PER_SECOND) if cloud else seconds, gets, size
+        np.maximum(seconds + gets * _REQUEST_CPU_SECONDS, size / BYTES_PER_SECOND) if remote else seconds, gets, size
     )
 
 
-def timed(expected: Load, recipes: Sequence[Recipe], records: pa.Table, frames: pa.Table) -> Load:
+def timed(expected: Load, families: Sequence[Family], records: pa.Table, frames: pa.Table) -> Load:
     """Rescale to this machine, by computing a few time slots from across the period and keeping nothing."""
-    from flareless.featurizing import task
-    from flareless.featurizing.extract import Prepared, batched
-
-    ready, bounds = [Prepared(recipe) for recipe in recipes], columns.run_bounds(columns.array(records, "time"))
+    bounds = columns.run_bounds(columns.array(records, "time"))
     taken = columns.array(frames, "time")
     positions: list[int] = []
-    with meter.running(meter.Meter(meter.Rates())) as requests, batched(ready) as together:
+    with meter.running(meter.Meter(meter.Rates())) as requests, task.computing(families) as computers:
         for number, slot in enumerate(np.random.default_rng(0).permutation(len(bounds) - 1)[:200]):
             sample = records[bounds[slot] : bounds[slot + 1]].to_pylist()
-            near = frames[task.frames_near(taken, recipes, sample[0]["time"], sample[0]["time"])].to_pylist()
+            near = frames[task.frames_near(taken, families, sample[0]["time"], sample[0]["time"])].to_pylist()
             if not number:  # The first use of anything is slow.
                 with meter.running(meter.Meter(meter.Rates())):
-                    task.extract(sample[:1], near, ready)
+                    task.extract(sample[:1], near, families)
                 began = time.process_time()
-            task.extract(sample, near, together)
+            task.compute_slot(task.open_slot(sample, near, families), computers)
             positions += range(bounds[slot], bounds[slot + 1])
             if time.process_time() - began > _SAMPLE_SECONDS:
                 break
@@ -107,11 +96,14 @@ def timed(expected: Load, recipes: Sequence[Recipe], records: pa.Table, frames: 
     return Load(*(values * found / max(values[positions].sum(), 1e-9) for values, found in pairs))
 
 
-def total(expected: Load, calls: int, workers: int, tariff: Tariff, cloud: bool) -> Estimate:
+def total(expected: Load, calls: int, workers: int, tariff: Tariff, remote: bool) -> Estimate:
     width = max(1, min(workers, calls))
-    seconds = float(expected.seconds.sum()) + calls * (CLOUD_CALL_SECONDS if cloud else _LOCAL_CALL_SECONDS)
-    starts = cloud * COLD_START_SECONDS * (calls if tariff.attempts > 1 else min(width, calls))
+    seconds = float(expected.seconds.sum()) + calls * (CLOUD_CALL_SECONDS if remote else _LOCAL_CALL_SECONDS)
+    starts = 0.0
+    if remote:
+        starts = COLD_START_SECONDS * (calls if tariff.attempts > 1 else min(width, calls))
     usd = tariff.expected(Demand(seconds + starts, float(expected.gets.sum()) + calls, calls), calls)
-    usd += cloud * tariff.prices.from_outside.of(gets=8 * calls, size=1e5 * calls)  # The driver's settling and index.
+    if remote:  # The driver's settling and index.
+        usd += tariff.prices.from_outside.of(gets=8 * calls, size=1e5 * calls)
     wait = (seconds + starts) / max(calls, 1) * math.ceil(calls / width)
     return Estimate(len(expected.seconds), int(expected.size.sum()), calls, wait, usd)

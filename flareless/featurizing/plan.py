@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import io
 import itertools
 import math
@@ -12,26 +13,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flareless.archive.ingest import aia_response
-from flareless.errors import FlarelessError
-from flareless.features.cutout import PATCH_KEYWORDS
-from flareless.features.parameters import SCALE_KEYWORDS
-from flareless.features.recipe import Recipe
-from flareless.featurizing import estimate
+from flareless.featurizing import estimate, inputs
 from flareless.featurizing.estimate import Load
-from flareless.featurizing.selection import EVERY_RECORD, Selection
+from flareless.featurizing.families.base import Family
+from flareless.featurizing.reading.rules import FrameRule
 from flareless.featurizing.task import Task, frames_near, pack
-from flareless.store import columns, schemas, tables
+from flareless.store import columns, schemas
 from flareless.store.columns import Array
+from flareless.store.contents import feature_rows
 from flareless.store.storage import objects
 from flareless.store.storage.entry import new_name
 from flareless.store.store import Store
 from flareless.sun import quality
+from flareless.sun.slots import EVERY_RECORD, Selection
 
 _MAX_VALUES_PER_TASK = 1 << 23
 _TASKS_PER_WORKER = 4
 _FEWEST_WORTH_A_CALL = 4
-# By `cloud`. There a task must outweigh its start-up and stay well within the timeout.
+# By `remote`. There a task must outweigh its start-up and stay well within the timeout.
 _TASK_SECONDS = {False: (0.25, math.inf), True: (10, 40)}
 _MOST_RECORDS = {False: 256, True: 1024}
 _SAMPLES_OF_THE_PERIOD = 16
@@ -39,199 +38,135 @@ _SAMPLES_OF_THE_PERIOD = 16
 
 @dataclass(frozen=True)
 class Plan:
-    """The records with images that pass the quality cuts, in time order.
+    """The records with images that pass the quality cuts, in time order, and the times and reasons of the others.
 
-    `records` has each one's files and geometry, and under each recipe's hash a fingerprint of its inputs.
+    `records` has each one's files and keywords, and under each family's hash a fingerprint of its inputs.
     """
 
-    recipes: Sequence[Recipe]
+    families: Sequence[Family]
     records: pa.Table
     frames: pa.Table
-    rejected: dict[str, int]
+    rejected: pa.Table
 
-    def state(self, index: Mapping[str, pa.Table], recipe: Recipe) -> pa.Table:
-        """Each record's stored row for a recipe, with `current` saying whether its inputs are unchanged."""
-        stored = index.get(recipe.hash, schemas.FEATURE_INDEX.empty_table()).drop_columns("recipe")
+    @property
+    def frame_rules(self) -> set[FrameRule]:
+        return {rule for family in self.families for rule in family.frame_rules}
+
+    def state(self, index: Mapping[str, pa.Table], family: Family) -> pa.Table:
+        """Each record's stored row for a family, with `current` saying whether its inputs are unchanged."""
+        stored = index.get(family.hash, feature_rows.NO_ROWS).drop_columns("recipe")
         rows = columns.take(stored, columns.find(columns.record_keys(stored), columns.record_keys(self.records)))
-        return rows.append_column("current", pc.equal(rows["inputs"], self.records[recipe.hash]).fill_null(False))
+        current = feature_rows.is_current(columns.array(rows, "inputs", 0), columns.array(self.records, family.hash))
+        return rows.append_column("current", pa.array(current))
 
     def missing(self, index: Mapping[str, pa.Table]) -> pa.Table:
         """The records with work to do. A fingerprint is null where the row is up to date."""
         records, any_missing = self.records, np.zeros(len(self.records), bool)
-        for recipe in self.recipes:
-            current = columns.array(self.state(index, recipe), "current")
-            wanted = pa.array(columns.array(records, recipe.hash), mask=current)
-            records = records.set_column(records.column_names.index(recipe.hash), recipe.hash, wanted)
+        for family in self.families:
+            current = columns.array(self.state(index, family), "current")
+            wanted = pa.array(columns.array(records, family.hash), mask=current)
+            records = records.set_column(records.column_names.index(family.hash), family.hash, wanted)
             any_missing |= ~current
         pa.default_memory_pool().release_unused()
         return records.filter(any_missing)
 
+    def shard(self, number: int, count: int) -> Plan:
+        if count == 1:
+            return self
+        records, rejected = (table.filter(_in_shard(table, number, count)) for table in (self.records, self.rejected))
+        return dataclasses.replace(self, records=records, rejected=rejected)
 
-def make_plan(
-    store: Store, recipes: Sequence[Recipe], period: tuple[int, int], selection: Selection = EVERY_RECORD
-) -> Plan:
-    keys, files = _files(store, {segment for recipe in recipes for segment in recipe.segments}, period, selection)
-    cells, stamps = {"harpnum": keys["harpnum"], "time": columns.array(keys, "time")}, {}
-    for segment in sorted(files):
-        chosen = _chosen_files(pa.concat_tables(files.pop(segment)).combine_chunks(), columns.record_keys(keys))
-        cells |= {f"{segment}_{name}": chosen[name] for name in ("uri", "size", "problem")}
-        stamps[segment] = columns.array(chosen, "stamp", 0)
-        pa.default_memory_pool().release_unused()
-    described = store.table(schemas.RECORDS, ["quality", "obs_vr", *schemas.PATCH_GEOMETRY])
+
+def _in_shard(table: pa.Table, number: int, count: int) -> Array:
+    """A time slot's shard depends on its time alone, and not on what is left to do. Any cadence spreads evenly."""
+    mixed = inputs.fingerprint([columns.array(table, "time"), np.zeros(len(table))]) >> np.uint64(32)
+    return mixed % np.uint64(count) == number
+
+
+def reaches(selection: Selection, shard: tuple[int, int], files: pa.Table) -> Array:
+    """Which of these segments a run may read."""
+    return dataclasses.replace(selection, minutes=schemas.SLOT_MINUTES).keeps(files) & _in_shard(files, *shard)
+
+
+def make_plan(store: Store, families: Sequence[Family], selection: Selection = EVERY_RECORD) -> Plan:
+    segments = {segment for family in families for segment in family.segments}
+    keys, files = inputs.segment_files(store, segments, dataclasses.replace(selection, minutes=schemas.SLOT_MINUTES))
+    time = columns.array(keys, "time")
+    cells = {"harpnum": keys["harpnum"], "time": time}
+    for segment, chosen in files.items():
+        cells |= {f"{segment}_{name}": chosen[name] for name in chosen.column_names if name != "stamp"}
+    carried = dict.fromkeys([*schemas.PATCH_GEOMETRY, *(name for family in families for name in family.keywords)])
+    described = store.table(schemas.RECORDS, ["quality", "obs_vr", *carried])
     positions = columns.find(columns.record_keys(described), columns.record_keys(keys))
-    described = columns.take(described, positions)
-    rejections, every = quality.rejections(described), pa.array(np.arange(len(keys), dtype=np.int32))
-    cells |= {"described": positions >= 0} | {name: _shared(described[name], every) for name in schemas.PATCH_GEOMETRY}
-    frames = _frames(store, recipes)
-    for recipe in recipes:
-        needed = PATCH_KEYWORDS if recipe.wavelength else SCALE_KEYWORDS if recipe.family == "computed" else ()
-        inputs = [cells["described"], *(stamps[segment] for segment in recipe.segments)]
-        inputs += [columns.array(described, name, 0.0).view(np.uint64) for name in needed]
-        inputs += [_frame_stamps(frames, recipe, cells["time"])] if recipe.wavelength else []
-        cells[recipe.hash] = _fingerprint(inputs)
-    return Plan(recipes, pa.table(cells).filter(rejections.is_null()), frames, columns.tally(rejections))
-
-
-def _files(
-    store: Store, segments: set[str], period: tuple[int, int], selection: Selection
-) -> tuple[pa.Table, dict[str, list[pa.Table]]]:
-    """The selected records that have any file, and the files of each wanted segment."""
-    files: dict[str, list[pa.Table]] = {segment: [] for segment in segments}
-    records = []
-    for whole in itertools.chain(
-        [schemas.SEGMENT_FILES.schema.empty_table()], tables.pieces(store, schemas.SEGMENT_FILES)
-    ):
-        piece = whole.filter(selection.keeps(whole, period))
-        keys = columns.record_keys(piece)
-        records.append(piece.select(["harpnum", "time"]).take(np.unique(keys, return_index=True)[1]))
-        kept = {name: piece[name] for name in ("size", "problem", "stamp", "registered")}
-        narrow = pa.table(kept | {"key": keys, "uri": _uris(store, piece)})
-        for segment in segments:
-            files[segment].append(narrow.filter(pc.equal(piece["segment"], segment)))
-    every = pa.concat_tables(records)
-    return every.take(np.unique(columns.record_keys(every), return_index=True)[1]), files
-
-
-def _chosen_files(files: pa.Table, keys: Array) -> pa.Table:
-    """Each record's file. Of several, a sound one wins, and then the last registered."""
-    file_keys, sound = columns.array(files, "key"), files["problem"].is_null().to_numpy()
-    order = np.lexsort((columns.array(files, "registered"), sound, file_keys))
-    best = order[columns.run_bounds(file_keys[order])[1:] - 1]
-    positions = np.r_[best, -1][columns.find(file_keys[best], keys)]
-    uris = _shared(files["uri"], pa.array(positions.astype(np.int32), mask=positions < 0))
-    return columns.take(files.select(["size", "problem", "stamp"]), positions).append_column("uri", uris)
-
-
-def _shared(values: pa.ChunkedArray, positions: pa.Array) -> pa.Array:
-    """The values at these positions, as a dictionary: held once, however the plan is filtered."""
-    return pa.DictionaryArray.from_arrays(
-        positions, values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
-    )
-
-
-def _uris(store: Store, files: pa.Table) -> pa.ChunkedArray:
-    return pc.coalesce(pc.binary_join_element_wise(store.root, files["copy"], "/"), files["source"])
-
-
-def _fingerprint(inputs: Sequence[Array]) -> Array:
-    mixed = np.zeros(len(inputs[0]), np.uint64)
-    for values in inputs:
-        mixed = (mixed ^ values.astype(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
-        mixed ^= mixed >> np.uint64(29)
-    return mixed | np.uint64(1)
-
-
-def _frames(store: Store, recipes: Sequence[Recipe]) -> pa.Table:
-    """For each AIA recipe, the frames of its wavelength with their degradation. Sorted by time."""
-    parts = [pa.table({"time": pa.array([], pa.int64())})]
-    if not any(recipe.wavelength for recipe in recipes):
-        return parts[0]
-    registered, response = store.table(schemas.FRAMES), store.table(schemas.CALIBRATION)
-    for recipe in (recipe for recipe in recipes if recipe.wavelength):
-        frames = registered.filter(pc.equal(registered["wavelength"], recipe.wavelength))
-        time, version = columns.array(frames, "time"), recipe.settings["calibration"]
-        degradation = np.ones(len(frames))
-        if version != "none" and len(frames):
-            degradation = aia_response.degradation(_epochs(response, version, recipe), time)
-        uncovered = pa.array(
-            ["the calibration table does not cover its date"] * len(frames), pa.string(), degradation > 0
-        )
-        cells = {
-            name: frames[name] for name in ("stamp", "size", "width", "height", "exptime", *schemas.FRAME_GEOMETRY)
-        }
-        cells |= {"time": time, "uri": _uris(store, frames), "problem": pc.coalesce(frames["problem"], uncovered)}
-        parts.append(pa.table(cells | {"recipe": pa.repeat(recipe.hash, len(frames)), "degradation": degradation}))
-    return pa.concat_tables(parts[1:]).sort_by("time")
-
-
-def _epochs(response: pa.Table, version: int, recipe: Recipe) -> pa.Table:
-    epochs = aia_response.epochs_of(response, version, recipe.wavelength or 0)
-    if not len(epochs):
-        raise FlarelessError(
-            f"{recipe.family} needs version {version} of AIA's response table, and the store lacks it. Run `flareless "
-            f"ingest calibration FILE` with SolarSoft's sdo/aia/response/aia_V{version}_*_response_table.txt, or set "
-            'calibration = "none" under [aia] in a recipe'
-        )
-    return epochs
-
-
-def _frame_stamps(frames: pa.Table, recipe: Recipe, time: Array) -> Array:
-    """A number that changes when any frame in a record's window does, or its calibration."""
-    mine = frames.filter(pc.equal(frames["recipe"], recipe.hash))
-    degradation = columns.array(mine, "degradation").astype(np.float32).view(np.uint32)
-    running = np.cumsum(np.r_[np.uint64(0), _fingerprint([columns.array(mine, "stamp"), degradation])])
-    first, last = recipe.frame_window(time)
-    taken = columns.array(mine, "time")
-    return running[taken.searchsorted(last, "right")] - running[taken.searchsorted(first)]
+    described, every = columns.take(described, positions), pa.array(np.arange(len(keys), dtype=np.int32))
+    cells |= {"described": positions >= 0} | {name: inputs.shared(described[name], every) for name in carried}
+    frames = inputs.frame_pools(store, {rule for family in families for rule in family.frame_rules}, time)
+    for family in families:
+        marks = [cells["described"], *(columns.array(files[segment], "stamp", 0) for segment in family.segments)]
+        marks += [columns.array(described, name, 0).view(np.uint64) for name in family.keywords]
+        marks += [inputs.frame_stamps(frames, rule, time) for rule in family.frame_rules]
+        cells[family.hash] = inputs.fingerprint(marks)
+    reasons = quality.rejections(described)
+    kept = np.array(reasons.is_null())
+    rejected = pa.table({"time": time, "reason": reasons}).filter(~kept & selection.keeps(keys))
+    kept[kept] = selection.keeps(keys.filter(kept))
+    return Plan(families, pa.table(cells).filter(kept), frames, rejected)
 
 
 def places(plan: Plan, records: pa.Table) -> list[str]:
     """The buckets that hold these records' files, with "/" for this machine."""
     uris = [table[name] for table in (records, plan.frames) for name in table.column_names if name.endswith("uri")]
+    spares = [pc.list_flatten(records[name]) for name in records.column_names if name.endswith("_spares")]
+    uris += [pc.struct_field(copies, "uri") for copies in spares]
     found = set()
     for column in uris:
         column = column.drop_null().cast(pa.string())
         while len(column):
             uri = column[0].as_py()
-            found.add(place := "/".join(uri.split("/")[:3]) + "/" if objects.is_remote(uri) else "/")
+            place = "/".join(uri.split("/")[:3]) + "/" if objects.is_remote(uri) else "/"
+            found.add(place)
             here = pc.starts_with(column, place) if place != "/" else pc.invert(pc.match_substring(column, "://"))
             column = column.filter(pc.and_(pc.invert(here), pc.not_equal(column, uri)))
     return sorted(found)
 
 
 def task_bounds(
-    time: Array, load: Load, values_per_record: int, workers: int, cloud: bool, affordable_seconds: float = math.inf
+    time: Array, load: Load, values_per_record: int, workers: int, remote: bool, affordable_seconds: float = math.inf
 ) -> Array:
     """Where tasks start: runs of whole time slots, since a slot shares its frames, each with as much work.
 
     A run that its budget will stop gets short tasks, so as to sample the whole period.
     """
-    shortest, longest = _TASK_SECONDS[cloud]
+    shortest, longest = _TASK_SECONDS[remote]
     seconds = min(longest, max(affordable_seconds / _SAMPLES_OF_THE_PERIOD, shortest))
-    largest = min(_MOST_RECORDS[cloud], max(1, _MAX_VALUES_PER_TASK // values_per_record))
+    largest = min(_MOST_RECORDS[remote], max(1, _MAX_VALUES_PER_TASK // values_per_record))
     work = np.cumsum(np.maximum(load.seconds / seconds, 1 / largest))
-    if cloud:
+    if remote:
         wide = min(workers, int(load.seconds.sum() / shortest))
     else:
         wide = min(workers * _TASKS_PER_WORKER, len(time) // _FEWEST_WORTH_A_CALL)
     count = max(wide, math.ceil(work[-1] - 1e-6), 1)
-    count += -count % workers * (count > workers)  # No worker idles through the last round.
+    if count > workers:  # No worker idles through the last round.
+        count += -count % workers
     starts = work.searchsorted(np.arange(count) * work[-1] / count, "right")
     return np.unique(np.r_[time.searchsorted(time[starts]), len(time)])
 
 
 def write_tasks(
-    store: Store, folder: str, plan: Plan, records: pa.Table, bounds: Array, cloud: bool = False
+    store: Store, folder: str, plan: Plan, records: pa.Table, bounds: Array, remote: bool = False
 ) -> list[Task]:
     """Put each task's inputs in one object, since Lithops caps what a call can carry."""
     key, run, content, tasks = f"{folder}/plan", new_name(), io.BytesIO(), []
-    plain = pa.schema([field.with_type(getattr(field.type, "value_type", field.type)) for field in records.schema])
-    load = estimate.load(plan.recipes, records, plan.frames, cloud)
+    plain = pa.schema(
+        field.with_type(field.type.value_type) if pa.types.is_dictionary(field.type) else field
+        for field in records.schema
+    )
+    load = estimate.load(plan.families, records, plan.frames, remote)
     pa.default_memory_pool().release_unused()
-    hashes = tuple(recipe.hash for recipe in plan.recipes)
+    hashes = tuple(family.hash for family in plan.families)
     time, taken = columns.array(records, "time"), columns.array(plan.frames, "time")
     for number, (start, stop) in enumerate(itertools.pairwise(bounds.tolist())):
-        near, offset = frames_near(taken, plan.recipes, time[start], time[stop - 1]), content.tell()
+        near, offset = frames_near(taken, plan.families, time[start], time[stop - 1]), content.tell()
         sizes = content.write(pack(records[start:stop].cast(plain))), content.write(pack(plan.frames[near]))
         each = float(load.seconds[start:stop].mean()), float(load.gets[start:stop].mean())
         tasks.append(Task(store.root, hashes, f"{run}-{number:06d}", key, offset, *sizes, 0, stop - start, *each))

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import bisect
+import contextlib
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,24 +17,39 @@ import numpy as np
 import pyarrow as pa
 
 from flareless import startup
+from flareless.errors import BadInput, StorageError
 from flareless.fanout.calls import Demand
 from flareless.fanout.worker import pace
-from flareless.features.recipe import Recipe
-from flareless.featurizing import prefetch
-from flareless.featurizing.extract import Fields, Prepared, Row, batched, extract_slot
+from flareless.featurizing.families import registry
+from flareless.featurizing.families.base import Family, Row
+from flareless.featurizing.reading.frames import Fields
+from flareless.featurizing.reading.patch import Patch, Slot
+from flareless.featurizing.reading.prefetch import Prefetched
+from flareless.featurizing.reading.rules import Trouble
 from flareless.store import columns, schemas
-from flareless.store.contents import feature_rows, recipes
+from flareless.store.contents import feature_rows
 from flareless.store.storage import objects
 from flareless.store.store import Store
 
-# No real fingerprint is zero, so a row that carries this one is tried again by the next run.
-TRY_AGAIN = 0
-
-_SLOTS_AT_ONCE = 3  # While one slot waits for an AIA frame, another has the core.
+_SLOTS_AT_ONCE = 3  # While one slot has the core, the next ones wait for their files.
 _REQUESTS_AT_ONCE = 16
-_LARGEST_PREFETCH = 16 << 20
 
-Done = tuple[Fields, str, Row]
+Computers = Mapping[Family, Callable[[Patch], Row]]
+
+
+@dataclass(frozen=True)
+class Done:
+    record: Fields
+    recipe: str
+    row: Row
+    trouble: Trouble
+
+    @property
+    def inputs(self) -> int:
+        if self.trouble == Trouble.OUT_OF_REACH:
+            return feature_rows.TRY_AGAIN
+        fingerprint: int = self.record[self.recipe]
+        return feature_rows.unread(fingerprint) if self.trouble else fingerprint
 
 
 @dataclass(frozen=True)
@@ -57,6 +74,9 @@ class Task:
 
     def part(self, first: int, stop: int) -> Task:
         return dataclasses.replace(self, first=self.first + first, stop=self.first + stop)
+
+    def by_family(self) -> list[Task]:
+        return [dataclasses.replace(self, recipes=(one,), name=f"{self.name}-{one}") for one in self.recipes]
 
     def demand(self) -> Demand:
         # A cold worker also reads each recipe, and a few records need several AIA frames.
@@ -83,8 +103,10 @@ def _read_slice(task: Task) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]
 
 
 @functools.cache
-def prepared(root: str, recipe_hash: str) -> Prepared:
-    return Prepared(Recipe(*recipes.load(Store(root), recipe_hash)))
+def prepared(root: str, recipe_hash: str) -> Family:
+    family = registry.load(Store(root), recipe_hash)
+    family.prepare()
+    return family
 
 
 def preload(root: str, recipe_hashes: Sequence[str]) -> None:
@@ -94,80 +116,131 @@ def preload(root: str, recipe_hashes: Sequence[str]) -> None:
     startup.spare_arrow_the_import_of_pandas()
 
 
-def frames_near(taken: Any, wanted: Sequence[Recipe], first: int, last: int) -> slice:
+def frames_near(taken: Any, families: Sequence[Family], first: int, last: int) -> slice:
     """Of frames taken at these sorted times, those that records from `first` to `last` may use."""
-    reach = [offset for recipe in wanted if recipe.wavelength for offset in recipe.frame_window(0)] or [0]
+    reach = [offset for family in families for rule in family.frame_rules for offset in rule.window(0)] or [0]
     return slice(bisect.bisect_left(taken, first + min(reach)), bisect.bisect_right(taken, last + max(reach)))
 
 
-def extract(slot: Sequence[Fields], frames: Sequence[Fields], ready: Sequence[Prepared]) -> list[Done]:
-    return [(slot[at], recipe, row) for (at, recipe), row in sorted(extract_slot(slot, frames, ready).items())]
+def _wanted(record: Fields, families: Sequence[Family]) -> list[Family]:
+    return [family for family in families if record[family.hash] is not None]
 
 
-def _remote_segments(slot: Sequence[Fields], wanted: Sequence[Recipe]) -> list[tuple[str, int]]:
+def _remote_segments(records: Sequence[Fields], families: Sequence[Family]) -> list[tuple[str, int]]:
     files = []
-    for record in slot:
-        for name in sorted({name for one in wanted if record[one.hash] is not None for name in one.segments}):
+    for record in records:
+        for name in sorted({name for family in _wanted(record, families) for name in family.usual_segments}):
             if objects.is_remote(record[f"{name}_uri"] or "") and not record[f"{name}_problem"]:
                 files.append((record[f"{name}_uri"], record[f"{name}_size"]))
-    return [file for file in files if file[1] <= _LARGEST_PREFETCH]
+    return files
+
+
+def open_slot(
+    records: Sequence[Fields], near: Sequence[Fields], families: Sequence[Family], fetchers: Executor | None = None
+) -> Slot:
+    """With `fetchers`, the segments are asked for and the frames are cut now."""
+    slot = Slot(near, Prefetched(fetchers, _remote_segments(records, families) if fetchers else ()))
+    for record in records:
+        slot.add(record, {rule for family in _wanted(record, families) for rule in family.frame_rules})
+    if fetchers:
+        for rule in dict.fromkeys(rule for family in families for rule in family.usual_frames):
+            slot.search(rule)
+    return slot
+
+
+@contextlib.contextmanager
+def computing(families: Sequence[Family]) -> Iterator[Computers]:
+    """Rows have their values by the end of the block."""
+    with contextlib.ExitStack() as stack:
+        yield {family: stack.enter_context(family.computing()) for family in families}
+
+
+def compute_slot(slot: Slot, computers: Computers) -> list[Done]:
+    """A row for each family that a record has a fingerprint for."""
+    done = []
+    for patch in slot.patches:
+        for family in _wanted(patch.fields, list(computers)):
+            patch.trouble = Trouble.NONE
+            try:
+                patch.check_described()
+                row = computers[family](patch)
+            except BadInput as error:
+                row = Row(reason=str(error))
+            done.append(Done(patch.fields, family.hash, row, patch.trouble))
+        patch.close()
+    return done
+
+
+def extract(records: Sequence[Fields], frames: Sequence[Fields], families: Sequence[Family]) -> list[Done]:
+    """The rows of one time slot."""
+    with computing(families) as computers:
+        return compute_slot(open_slot(records, frames, families), computers)
+
+
+def _slots(
+    records: Sequence[Fields], frames: Sequence[Fields], families: Sequence[Family]
+) -> Generator[Slot, None, None]:
+    """As many time slots as there is time for, and at least one. Those in a bucket are read ahead."""
+    taken = [frame["time"] for frame in frames]
+    remote = bool(_remote_segments(records, families))
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as fetchers, ThreadPoolExecutor(_SLOTS_AT_ONCE) as openers:
+        ahead: deque[Any] = deque()
+        for number, (time, group) in enumerate(itertools.groupby(records, lambda record: record["time"])):
+            if number and pace.time_is_up():
+                break
+            near = frames[frames_near(taken, families, time, time)]
+            if not remote:
+                yield open_slot(list(group), near, families)
+                continue
+            ahead.append(openers.submit(open_slot, list(group), near, families, fetchers))
+            if len(ahead) == _SLOTS_AT_ONCE:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
 
 
 def run_task(task: Task) -> int:
-    """Write the rows of as many time slots as there is time for, at least one. Returns how many records that is."""
+    """Write the rows of the leading time slots that could be done, and return how many records that is."""
     records, frames = _read_slice(task)
-    loaded = [prepared(task.root, recipe_hash) for recipe_hash in task.recipes]
-    wanted, taken = [one.recipe for one in loaded], [frame["time"] for frame in frames]
-    slots = [list(slot) for _, slot in itertools.groupby(records, lambda record: record["time"])]
-    at_once = _SLOTS_AT_ONCE if _remote_segments(slots[0], wanted) else 1
-
-    def work(slot: Sequence[Fields]) -> list[Done]:
-        with prefetch.fetching(fetchers, _remote_segments(slot, wanted)):
-            return extract(slot, frames[frames_near(taken, wanted, slot[0]["time"], slot[0]["time"])], ready)
-
-    with (
-        batched(loaded) as ready,
-        ThreadPoolExecutor(_REQUESTS_AT_ONCE) as fetchers,
-        ThreadPoolExecutor(at_once) as workers,
-    ):
-        started: list[Future[list[Done]]] = []
-        for slot in slots:
-            if len(started) >= at_once:
-                started[-at_once].result()
-            if started and pace.time_is_up():
-                break
-            started.append(workers.submit(work, slot))
-        done = [row for future in started for row in future.result()]
-    count = sum(map(len, slots[: len(started)]))
+    families = [prepared(task.root, recipe_hash) for recipe_hash in task.recipes]
+    done, count = [], 0
+    with computing(families) as computers, contextlib.closing(_slots(records, frames, families)) as slots:
+        try:
+            for slot in slots:
+                done += compute_slot(slot, computers)
+                count += len(slot.patches)
+        except StorageError:
+            if not count:
+                raise
     _write(task.part(0, count), done)
     return count
 
 
 def give_up(task: Task, reason: str) -> None:
     """Set aside a record on which workers keep dying. The next run tries it again."""
-    records, _ = _read_slice(task)
-    row = Row(reason=reason, lasting=False)
-    _write(task, [(record, recipe, row) for record in records for recipe in task.recipes if record[recipe] is not None])
+    done = []
+    for record in _read_slice(task)[0]:
+        wanted = [recipe for recipe in task.recipes if record[recipe] is not None]
+        done += [Done(record, recipe, Row(reason=reason), Trouble.OUT_OF_REACH) for recipe in wanted]
+    _write(task, done)
 
 
 def _write(task: Task, done: Sequence[Done]) -> None:
-    groups = [
-        _table(recipe, mine)
-        for recipe in task.recipes
-        if (mine := [(one[0], one[2]) for one in done if one[1] == recipe])
-    ]
-    feature_rows.write(Store(task.root), f"{task.name}-{task.first}-{task.stop}", groups)
+    by_recipe = [[one for one in done if one.recipe == recipe] for recipe in task.recipes]
+    groups = [_table(own) for own in by_recipe if own]
+    if groups:
+        feature_rows.write(Store(task.root), f"{task.name}-{task.first}-{task.stop}", groups)
 
 
-def _table(recipe: str, done: Iterable[tuple[Fields, Row]]) -> pa.Table:
-    records, rows = zip(*done, strict=True)
+def _table(done: Sequence[Done]) -> pa.Table:
+    rows = [one.row for one in done]
     values = [np.empty(0, np.float32) if row.values is None else row.values for row in rows]
     offsets = np.cumsum([0, *map(len, values)], dtype=np.int32)
     cells = {
-        "harpnum": [record["harpnum"] for record in records],
-        "time": [record["time"] for record in records],
-        "recipe": [recipe] * len(rows),
-        "inputs": [record[recipe] if row.lasting else TRY_AGAIN for record, row in zip(records, rows, strict=True)],
+        "harpnum": [one.record["harpnum"] for one in done],
+        "time": [one.record["time"] for one in done],
+        "recipe": [one.recipe for one in done],
+        "inputs": [one.inputs for one in done],
         "computed": [row.values is not None for row in rows],
         "cropped": [row.cropped for row in rows],
         "reason": [row.reason for row in rows],

@@ -32,6 +32,10 @@ SUFFIXES = (".fits", ".fit", ".fts", ".fz")
 _RECORD_IN_PATH = re.compile(r"(?<!\d)(\d{1,6})[._/]+(\d{4}\.?\d\d\.?\d\d_\d\d:?\d\d:?\d\d_TAI)", re.IGNORECASE)
 _SEGMENT_NAMES = {name.lower(): name for name in schemas.SEGMENTS}
 _SEGMENT_IN_NAME = re.compile(rf"(?:^|[._:-])({'|'.join(_SEGMENT_NAMES)})(?:\.[a-z]+)*$", re.IGNORECASE)
+_GAUSS_PER_UNIT = {
+    **dict.fromkeys(("", "g", "gauss", "mx/cm2", "mxcm-2", "cm-2mx", "maxwell/cm2"), 1.0),
+    **{"t": 1e4, "tesla": 1e4, "mt": 10.0, "kg": 1e3, "kgauss": 1e3, "10-4t": 1.0},
+}
 _AIA_DEFECTS = 0xFFFFFFFF & ~(1 << 30)  # Bit 30 only marks quicklook data.
 
 
@@ -153,6 +157,16 @@ def _check_segment(image: FitsImage) -> None:
     if projection and not projection.endswith("CEA"):
         raise BadInput(f"the image is in {projection} coordinates; SHARP segments of hmi.sharp_cea_720s are CRLN-CEA")
     check_segment_size(image)
+
+
+def gauss_per_unit(segment: str, header: Header) -> float:
+    """What turns a segment's pixels into gauss, by its BUNIT. The masks have no unit."""
+    unit = re.sub(r"[\s^*()]", "", header.text("BUNIT").lower())
+    if segment in ("bitmap", "conf_disambig") or unit in MISSING:
+        return 1
+    if unit not in _GAUSS_PER_UNIT:
+        raise BadInput(f"BUNIT is {header.text('BUNIT')!r}, which is not gauss, Mx/cm^2 or tesla")
+    return _GAUSS_PER_UNIT[unit]
 
 
 def check_segment_size(image: FitsImage) -> None:

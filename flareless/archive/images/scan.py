@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+
+import pyarrow as pa
 
 from flareless import progress
 from flareless.archive.batch import Batch
 from flareless.archive.images import headers, sidecars
 from flareless.store import schemas
+from flareless.store.columns import Array
 from flareless.store.storage import objects
 from flareless.store.store import Store
 from flareless.tables import inputs
@@ -46,11 +49,16 @@ def register(
             bar.update()
 
 
-def refresh(store: Store) -> None:
-    """Register again the files on this machine that have changed since they were registered."""
+def refresh(store: Store, reaches: Callable[[pa.Table], Array]) -> None:
+    """Register again the files on this machine that have changed since they were registered.
+
+    `reaches` says which segments are of interest.
+    """
     changed = []
     for table in (schemas.SEGMENT_FILES, schemas.FRAMES):
-        known = store.table(table, ["stamp", "copy"])
+        known = store.table(table, ["stamp", "copy", "harpnum", "time"])
+        if table is schemas.SEGMENT_FILES:
+            known = known.filter(reaches(known))
         for part in known.filter(known["copy"].is_null()).to_batches(100_000):
             for name, stamp in zip(part["source"].to_pylist(), part["stamp"].to_pylist(), strict=True):
                 try:

@@ -19,7 +19,22 @@ from flareless.store.storage import objects
 from flareless.store.storage.entry import new_name
 from flareless.store.store import Store, damaged
 
+# A row's `inputs` is the fingerprint of its files, which is odd. A row for which some file could not be read has an
+# even number instead: the one below if the file is damaged, and this one if the next run should try it again.
+TRY_AGAIN = 0
+# `attempt` names the object of a record's latest row, which differs from `object` if that row was a failure to read.
+NO_ROWS = FEATURE_INDEX.append(pa.field("attempt", pa.string())).empty_table()
+
+_PLACE = ["object", "row_group", "row"]
 _STATE = [name for name in FEATURE_ROWS.names if name != "values"]
+
+
+def unread(fingerprint: int) -> int:
+    return fingerprint - 1
+
+
+def is_current(inputs: Array, fingerprints: Array) -> Array:
+    return (inputs != TRY_AGAIN) & (inputs | np.uint64(1) == fingerprints)
 
 
 def write(store: Store, name: str, rows_by_recipe: Sequence[pa.Table]) -> None:
@@ -41,32 +56,64 @@ def _index_of(store: Store, key: str) -> pa.Table:
     return columns.build(FEATURE_INDEX, {name: rows[name] for name in _STATE} | place)
 
 
-def index(store: Store, save: bool = False) -> dict[str, pa.Table]:
-    """For each recipe, its current row of every record, in record order.
+def every_row(store: Store, save: bool = False) -> pa.Table:
+    """The index of all the rows that have not been withdrawn, with those that later ones replace.
 
     The saved index is only a cache: objects that it lacks are read, and objects that are gone are dropped.
     """
     present = store.keys("features")
-    known = FEATURE_INDEX.empty_table()
+    known, indexed = [FEATURE_INDEX.empty_table()], set()
     for key in store.keys("feature_index"):
         with contextlib.suppress(StorageError):
-            known = pa.concat_tables([known, store.read_parquet(key, FEATURE_INDEX.names)])
-    known = known.filter(pc.is_in(known["object"], pa.array(present, pa.string())))
-    unread = sorted(set(present) - set(pc.unique(known["object"]).to_pylist()))
-    if unread:
+            part = store.read_parquet(key, FEATURE_INDEX.names)
+            # Drivers that ran at once may each have indexed an object.
+            new = set(pc.unique(part["object"]).to_pylist()).intersection(present) - indexed
+            known.append(part.filter(pc.is_in(part["object"], pa.array(new, pa.string()))))
+            indexed |= new
+    unindexed = [key for key in present if key not in indexed]
+    if unindexed:
         with ThreadPoolExecutor(64 if objects.is_remote(store.root) else 4) as pool:
-            fresh = pa.concat_tables(pool.map(lambda key: _index_of(store, key), unread)).combine_chunks()
+            known.append(pa.concat_tables(pool.map(lambda key: _index_of(store, key), unindexed)).combine_chunks())
         if save:
-            store.write_parquet(f"feature_index/{new_name()}.parquet", [fresh])
-        known = pa.concat_tables([known, fresh])
-    current = {}
-    for recipe in pc.unique(known["recipe"]).to_pylist():
-        rows = known.filter(pc.equal(known["recipe"], recipe))
-        age = pc.index_in(rows["object"], pa.array(present, pa.string())).to_numpy()
-        keys = columns.record_keys(rows)
-        order = np.lexsort((age, keys))
-        current[recipe] = rows.take(order[columns.run_bounds(keys[order])[1:] - 1])
-    return current
+            store.write_parquet(f"feature_index/{new_name()}.parquet", known[-1:])
+    rows = pa.concat_tables(known)
+    withdrawn = [store.read_parquet(key, _PLACE) for key in store.keys("feature_withdrawals")]
+    return rows.join(pa.concat_tables(withdrawn), _PLACE, join_type="left anti") if withdrawn else rows
+
+
+def withdraw(store: Store, rows: pa.Table) -> None:
+    """Take these rows of `every_row` out of force."""
+    if len(rows):
+        store.write_parquet(f"feature_withdrawals/{new_name()}.parquet", [rows.select(_PLACE)])
+
+
+def index(store: Store, save: bool = False) -> dict[str, pa.Table]:
+    """For each recipe, its row in force of every record, in record order."""
+    known = every_row(store, save)
+    by_age = pc.unique(known["object"]).sort()
+    return {
+        recipe: _in_force(known.filter(pc.equal(known["recipe"], recipe)), by_age)
+        for recipe in pc.unique(known["recipe"]).to_pylist()
+    }
+
+
+def _in_force(rows: pa.Table, by_age: pa.Array) -> pa.Table:
+    """Each record's latest row. If that is a failure to read, it keeps the values of the last row that was read."""
+    keys = columns.record_keys(rows)
+    order = np.lexsort((pc.index_in(rows["object"], by_age).to_numpy(), keys))
+    bounds = columns.run_bounds(keys[order])
+    latest = rows.take(order[bounds[1:] - 1])
+    latest = latest.append_column("attempt", latest["object"])
+    was_read = (columns.array(rows, "inputs", 1) % np.uint64(2) == 1)[order]
+    if was_read.all():
+        return latest
+    last_read = np.maximum.reduceat(np.where(was_read, np.arange(len(order)), -1), bounds[:-1])
+    stands = (last_read >= 0) & columns.array(rows, "computed")[order[last_read]]
+    standing = rows.take(order[np.where(stands, last_read, bounds[1:] - 1)])
+    noted = pc.binary_join_element_wise(latest["reason"], "the earlier values are kept", "; ")
+    kept = stands & (last_read != bounds[1:] - 1)
+    cells = {name: standing[name] for name in ("computed", "cropped", *_PLACE)}
+    return columns.changed(latest, reason=pc.if_else(kept, noted, latest["reason"]), **cells)
 
 
 def values(store: Store, places: pa.Table, width: int) -> Array:

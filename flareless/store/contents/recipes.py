@@ -31,7 +31,8 @@ class StoredRecipe:
 
 def save(store: Store, recipe: StoredRecipe, settings: Mapping[str, Any], filters: Array | None) -> None:
     if filters is not None and not store.keys(f"recipes/{recipe.hash}.npy"):
-        np.save(content := io.BytesIO(), filters)
+        content = io.BytesIO()
+        np.save(content, filters)
         store.write(f"recipes/{recipe.hash}.npy", content.getbuffer())
     if not store.keys(f"recipes/{recipe.hash}.json"):
         store.write_json(f"recipes/{recipe.hash}.json", {"family": recipe.family, "settings": settings})
@@ -41,20 +42,26 @@ def save(store: Store, recipe: StoredRecipe, settings: Mapping[str, Any], filter
     store.add(schemas.RECIPES, pa.Table.from_pylist(rows, schemas.RECIPES.schema))
 
 
+def described(store: Store, recipe_hash: str) -> dict[str, Any]:
+    """Its `family` and `settings`."""
+    return dict(store.read_json(f"recipes/{recipe_hash}.json"))
+
+
 def settings_of(store: Store, recipe_hash: str) -> dict[str, Any]:
-    return dict(store.read_json(f"recipes/{recipe_hash}.json")["settings"])
+    return dict(described(store, recipe_hash)["settings"])
 
 
-def load(store: Store, recipe_hash: str) -> tuple[str, dict[str, Any], Array | None]:
-    """The family, settings and filters."""
-    saved = store.read_json(f"recipes/{recipe_hash}.json")
-    if saved["family"] == "computed":
-        return saved["family"], saved["settings"], None
-    content = store.read(key := f"recipes/{recipe_hash}.npy")
+def filters_of(store: Store, recipe_hash: str) -> Array:
+    key = f"recipes/{recipe_hash}.npy"
     try:
-        return saved["family"], saved["settings"], np.load(io.BytesIO(content))
+        return np.load(io.BytesIO(store.read(key)))
     except (EOFError, ValueError) as error:
         raise damaged(store.uri(key), error) from None
+
+
+def load(store: Store, recipe_hash: str) -> tuple[str, dict[str, Any], Array]:
+    saved = described(store, recipe_hash)
+    return saved["family"], saved["settings"], filters_of(store, recipe_hash)
 
 
 def stored(store: Store) -> list[StoredRecipe]:

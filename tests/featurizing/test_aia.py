@@ -8,7 +8,7 @@ from astropy.time import Time
 import flareless
 from flareless import FlarelessError, random_filters
 from flareless.archive.ingest import aia_response
-from flareless.featurizing import extract
+from flareless.featurizing.reading import frames
 from flareless.fits.image import FitsImage
 from flareless.store import schemas
 from flareless.store.store import Store
@@ -103,7 +103,7 @@ def test_overlapping_regions_share_one_read_of_their_rows(tmp_path):
     content, reads = (tmp_path / "frame.fits").read_bytes(), []
     image = FitsImage(lambda start, length: reads.append(start) or content[start : start + length], len(content))
     windows = [np.s_[300:400, 10:90], np.s_[800:850, 5:20], np.s_[350:500, 600:700]]
-    for cut, window in zip(extract._read_windows(image, windows), windows, strict=True):
+    for cut, window in zip(frames.read_windows(image, windows), windows, strict=True):
         np.testing.assert_array_equal(cut, pixels[window])
     assert len(reads) == 3  # The header, and two bands.
 

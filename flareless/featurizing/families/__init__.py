@@ -1,0 +1,1 @@
+"""The feature families that are computed from images. `registry` lists them."""

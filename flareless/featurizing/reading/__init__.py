@@ -1,0 +1,1 @@
+"""One record's pixels, each read when it is first asked for and then shared."""
