@@ -12,6 +12,7 @@ import numpy as np
 from flareless.archive.images import headers
 from flareless.errors import BadInput
 from flareless.features.canvas import IN_REGION, Box, Canvas, bounding_box, region_mask
+from flareless.features.occupied import Occupied
 from flareless.featurizing.reading import frames
 from flareless.featurizing.reading.frames import Fields, Search
 from flareless.featurizing.reading.prefetch import Prefetched
@@ -26,8 +27,12 @@ _Made = TypeVar("_Made")
 class Drawn:
     """A canvas. `cropped` says that the region was too large for it."""
 
-    pixels: Array
+    image: Occupied
     cropped: bool
+
+    @property
+    def pixels(self) -> Array:
+        return self.image.whole()
 
 
 class Slot:
@@ -157,18 +162,26 @@ class Patch:
         return search
 
     def canvas(self, rule: CanvasRule) -> Drawn:
-        return self._once(rule.hash, lambda: self._draw(rule))
+        """The stored canvas if the record has come with one, or else from its files."""
+        stored = self.fields.get(rule.hash)
+        return self._once(rule.hash, lambda: _unpacked(stored) if stored else self._draw(rule))
 
     def _draw(self, rule: CanvasRule) -> Drawn:
         canvas = Canvas(rule.settings["native"], rule.settings["size"])
         if rule.frames:
             search = self.cutout(rule.frames)
             assert search.pixels is not None
-            return Drawn(canvas.of_image(search.pixels), canvas.crops(search.cutout.native_box))
+            return Drawn(Occupied.of(canvas.of_image(search.pixels)), canvas.crops(search.cutout.native_box))
         found = self.segments(rule.segments)
         box, mask = self.box(rule.settings["box"]), region_mask(found["bitmap"], found.get("conf_disambig"))
         pixels = canvas.of_field(found["Br"], found["Bp"], found["Bt"], mask, box)
-        return Drawn(pixels, box is not None and canvas.crops(box))
+        return Drawn(Occupied.of(pixels), box is not None and canvas.crops(box))
+
+
+def _unpacked(stored: Fields) -> Drawn:
+    if stored["reason"]:
+        raise BadInput(stored["reason"])
+    return Drawn(Occupied.unpack(stored["packed"]), stored["cropped"])
 
 
 def _decoded(name: str, content: bytes) -> tuple[Array, Header]:
