@@ -18,7 +18,7 @@ def featurize(
     context: typer.Context,
     store: o.Store = None,
     features: Annotated[
-        str | None, Option(help="Such as hmi,computed,aia171. [default: all that the images give]")
+        str | None, Option(help="Such as hmi,computed,aia171, or FILE.py:FUNCTION. [default: all that the images give]")
     ] = None,
     recipe: Annotated[
         list[str] | None,
@@ -36,6 +36,7 @@ def featurize(
     budget: o.Budget = None,
     workers: o.Workers = None,
     records_per_task: Annotated[int | None, Option(help="[default: a batch of time slots]")] = None,
+    timeout: Annotated[float | None, Option(help="Seconds that your own function may take for a record.")] = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Give records, bytes, calls, time and dollars, and spend nothing.")
     ] = False,

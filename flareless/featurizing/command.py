@@ -23,6 +23,8 @@ from flareless.fanout.session import Session
 from flareless.featurizing import estimate, inputs, task
 from flareless.featurizing import plan as planning
 from flareless.featurizing.estimate import Estimate
+from flareless.featurizing.families import function
+from flareless.featurizing.own import trial
 from flareless.featurizing.plan import Plan
 from flareless.featurizing.request import Chosen, RecipePath, Request
 from flareless.store import columns, schemas
@@ -33,6 +35,9 @@ from flareless.sun import times
 from flareless.sun.slots import Selection
 
 MAX_SHARDS = 1_000_000
+MAX_TIMEOUT_SECONDS = 3600
+
+_MOST_REASONS = 50
 
 
 @dataclass(frozen=True)
@@ -76,16 +81,20 @@ def featurize(
     budget: float | None = None,
     workers: int | None = None,
     records_per_task: int | None = None,
+    timeout: float = function.TIMEOUT_SECONDS,
     dry_run: bool = False,
 ) -> Featurized:
     """Compute the feature rows that are missing or whose files have changed.
 
     `features` defaults to every built-in family that the store's images can give, and `recipe` to the paper's.
+    It may also name FILE.py:FUNCTION, or be a function of one `Record`, which gets `timeout` seconds for each.
     `shard` is "K/N", for the K-th of N disjoint parts, with K from 0.
     """
     session = Session(backend, workers, budget)
     if records_per_task is not None and records_per_task < 1:
         raise UsageError(f"--records-per-task is {records_per_task}; give 1 or more")
+    if not 0 < timeout <= MAX_TIMEOUT_SECONDS:
+        raise UsageError(f"--timeout is {timeout:g}; give up to {MAX_TIMEOUT_SECONDS} seconds")
     selection, part = Selection.of(start, end, harp, every), _shard(shard)
     request, opened = Request(features, recipe, mask), Store.open(store)
     if not opened.has(schemas.SEGMENT_FILES):
@@ -99,13 +108,16 @@ def featurize(
         if not (len(plan.records) or len(plan.rejected)):
             progress.log.warning("No record with images is in that period and selection; see `flareless status`.")
         if not dry_run:
-            for family, names in chosen.items():
-                family.save(opened, names)
             inputs.keep_kinds(opened, plan.frame_rules, plan.frames, columns.array(plan.records, "time"))
-        plan = plan.shard(*part)
+        plan = _timed(plan.shard(*part), timeout)
         job = _Job(opened, session, plan, records_per_task)
         before = after = feature_rows.index(opened, save=not dry_run)
-        if not dry_run and job.run(plan.missing(before)):
+        if job.try_functions(dry_run):
+            after = feature_rows.index(opened, save=True)
+        if not dry_run:
+            for family, names in chosen.items():
+                family.save(opened, names)
+        if not dry_run and job.run(plan.missing(after)):
             after = feature_rows.index(opened, save=True)
         summary = _summary(opened, plan, chosen, before, after)
         if summary.remaining and (dry_run or budget):
@@ -126,12 +138,32 @@ def _shard(given: str | None) -> tuple[int, int]:
     return int(found[1]), int(found[2])
 
 
+def _timed(plan: Plan, timeout: float) -> Plan:
+    limits = pa.repeat(float(timeout), len(plan.records))
+    return dataclasses.replace(plan, records=plan.records.append_column(function.TIMEOUT, limits))
+
+
 @dataclass(frozen=True)
 class _Job:
     store: Store
     session: Session
     plan: Plan
     records_per_task: int | None
+
+    def try_functions(self, dry_run: bool) -> bool:
+        """Learn the columns of the user's new functions. Whether that has added rows."""
+        functions = [family for family in self.plan.families if isinstance(family, function.PixelFunction)]
+        untried = [family for family in functions if not family.habits and len(self.plan.records)]
+        if untried and self.session.backend.cloud:
+            self.session.check_sources(planning.places(self.plan, self.plan.records))
+        for family in untried:
+            if dry_run:
+                here = Session()
+                with here.open(self.store, ["trial", family.hash]):
+                    trial.run(here, family, self.plan)
+            else:
+                trial.settle(self.store, self.session, family, self.plan)
+        return bool(untried) and not dry_run
 
     def _cut(self, missing: pa.Table, free_usd: float) -> tuple[estimate.Load, Array]:
         """The expected load of each record, and where tasks start."""
@@ -168,9 +200,10 @@ class _Job:
         """Returns what is to be tried again family by family, so that one that crashes costs the others nothing."""
         again = []
         for outcome in self.session.run(work, tasks):
-            if outcome.fault == "crash" and len(outcome.task.recipes) > 1:
+            is_to_blame = outcome.fault in ("crash", "timeout")
+            if is_to_blame and len(outcome.task.recipes) > 1:
                 again += outcome.task.by_family()
-            elif outcome.fault == "crash":
+            elif is_to_blame:
                 task.give_up(outcome.task, f"workers crash on this record: {outcome.message}")
             elif outcome.fault:
                 progress.log.warning("%d records remain: %s", outcome.task.size, outcome.message)
@@ -196,8 +229,10 @@ def _summary(
         if label in families:
             label = f"{family.name}@{family.hash[:8]}"
         families[label] = {"rows": int(has.sum()), "cropped": int((has & columns.array(new, "cropped", False)).sum())}
-        for reason, count in columns.tally(new["reason"].filter(settled)).items():
-            reasons[f"{label}: {reason}"] = count
+        counts = list(columns.tally(new["reason"].filter(settled)).items())
+        reasons.update({f"{label}: {reason}": count for reason, count in counts[:_MOST_REASONS]})
+        if counts[_MOST_REASONS:]:
+            reasons[f"{label}: other reasons"] = sum(count for _, count in counts[_MOST_REASONS:])
     done, reused, none = (int((rows & ~waiting).sum()) for rows in (gained, held & ~gained, ~held))
     set_aside = none + len(plan.rejected)
     return Featurized(done, reused, set_aside, int(waiting.sum()), families, dict(reasons), store.simulated)

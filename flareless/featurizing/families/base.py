@@ -37,7 +37,7 @@ class Given:
     mask: str
     canvas: Mapping[str, Any]
     aia: Mapping[str, Any]
-    folder: Path
+    folder: Path = Path()
     section: Any = None
     stated: frozenset[str] = frozenset()
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from flareless.featurizing.families.banks import AiaBank, HmiBank
 from flareless.featurizing.families.base import Family
 from flareless.featurizing.families.computed import Computed
+from flareless.featurizing.families.function import PixelFunction
 from flareless.store.contents import recipes
 from flareless.store.contents.recipes import StoredRecipe
 from flareless.store.store import Store
@@ -15,7 +16,7 @@ BUILT_IN = {name: kind for kind in KINDS for name in kind.NAMES}
 
 
 def kind_of(name: str) -> type[Family]:
-    return BUILT_IN[name]
+    return BUILT_IN.get(name, PixelFunction)
 
 
 def load(store: Store, recipe_hash: str) -> Family:

@@ -18,6 +18,7 @@ from flareless.featurizing.reading.frames import Fields, Search
 from flareless.featurizing.reading.prefetch import Prefetched
 from flareless.featurizing.reading.rules import CanvasRule, FrameRule, Trouble
 from flareless.fits.image import MAX_FILE_BYTES, FitsImage, Header
+from flareless.store import schemas
 from flareless.store.columns import Array
 
 _Made = TypeVar("_Made")
@@ -82,6 +83,15 @@ class Patch:
         if isinstance(made, BadInput):
             raise BadInput(str(made))
         return made
+
+    def asked(self) -> tuple[list[str], list[int]]:
+        """The segments and wavelengths that have been asked for."""
+        wavelengths = [key.wavelength for key in self._made if isinstance(key, FrameRule)]
+        return [name for name in schemas.SEGMENTS if name in self._made], wavelengths
+
+    @property
+    def near(self) -> Sequence[Fields]:
+        return self._slot.near
 
     def check_described(self) -> None:
         if not self.fields["described"]:

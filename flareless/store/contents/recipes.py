@@ -20,10 +20,13 @@ from flareless.store.store import Store, damaged
 
 @dataclass(frozen=True)
 class StoredRecipe:
+    """`superseded` marks a version of a user's function other than the one that was featurized last."""
+
     family: str
     hash: str
     names: tuple[str, ...]
     width: int
+    superseded: bool = False
 
     def __str__(self) -> str:
         return f"{self.family}@{self.hash[:8]} ({', '.join(self.names)})"
@@ -68,7 +71,19 @@ def stored(store: Store) -> list[StoredRecipe]:
     names = defaultdict(list)
     for row in store.table(schemas.RECIPES).to_pylist():
         names[row["family"], row["recipe"], row["width"]].append(row["name"])
-    return [StoredRecipe(family, recipe, tuple(own), width) for (family, recipe, width), own in names.items()]
+    latest = {key: store.read_json(key)["recipe"] for key in store.keys("recipes/latest")}
+    return [
+        StoredRecipe(family, recipe, tuple(own), width, superseded=latest.get(_latest_key(family), recipe) != recipe)
+        for (family, recipe, width), own in names.items()
+    ]
+
+
+def _latest_key(family: str) -> str:
+    return f"recipes/latest/{family}.json"
+
+
+def make_latest(store: Store, family: str, recipe_hash: str) -> None:
+    store.write_json(_latest_key(family), {"recipe": recipe_hash})
 
 
 def with_values(store: Store, index: Mapping[str, pa.Table]) -> list[StoredRecipe]:
@@ -83,6 +98,13 @@ def pick(available: Sequence[StoredRecipe], wanted: str) -> StoredRecipe:
         raise FlarelessError(f"the store has no {family} features; run `flareless featurize --features {family}`")
     matches = [recipe for recipe in of_family if name in recipe.names]
     matches = matches or [recipe for recipe in of_family if recipe.hash.startswith(name)]
+    if len(matches) > 1 or not name:
+        matches = [recipe for recipe in matches if not recipe.superseded] or matches
+        if not name and matches[0].superseded:
+            raise FlarelessError(
+                f"the latest version of {family} has no values yet; run `flareless featurize --features {family}`, or "
+                f"name an earlier one: {'; '.join(map(str, matches))}"
+            )
     if len(matches) != 1:
         choices = "; ".join(map(str, matches or of_family))
         raise FlarelessError(f"{wanted} fits {len(matches)} recipes. Write {family}@NAME or {family}@HASH: {choices}")
