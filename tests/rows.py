@@ -40,7 +40,7 @@ def write_rows(root, harps=30, rows_per_harp=60, step=10 * SLOT, widths=None, ab
     flares |= {"goes_class": [{2e-6: "C2.0", 3e-5: "M3.0", 2e-4: "X2.0"}[value] for value in flux]}
     flares |= {"scale": ["operational"] * len(peak), "source": ["simulated"] * len(peak)}
     store.add(schemas.FLARES, columns.build(schemas.FLARES.schema, flares))
-    covered = {"start": [FIRST - 3 * DAY], "end": [int(time[-1]) + 30 * DAY], "with_regions": [True]}
+    covered = {"start": [FIRST - 3 * DAY], "end": [int(time[-1]) + 30 * DAY]}
     store.add(schemas.COVERAGE, columns.build(schemas.COVERAGE.schema, covered))
     if widths:
         _write_features(store, harpnum, time, level, widths, absent, random)

@@ -1,7 +1,9 @@
-"""Commands that show what the store holds."""
+"""Commands that show what the store holds, and take sources back."""
 
+import os
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
@@ -11,11 +13,76 @@ from flareless.cli.call import call
 
 app = typer.Typer()
 
+_SHOWN_SINGLY = 12
+_ROWS = {"regions": "HARP and region pairs", "sunspots": "region days", "calibration": "epochs", "catalogue": "rows"}
+
 
 @app.command()
 def status(context: typer.Context, store: o.Store = None, json: o.Json = False) -> None:
     """Show what is there, what is missing, and what was set aside."""
     call(context, describe_status)
+
+
+@app.command()
+def sources(context: typer.Context, store: o.Store = None, json: o.Json = False) -> None:
+    """List each file and fetch that the store rests on, what it covers, and where it disagrees with another."""
+    call(context, describe_sources)
+
+
+@app.command()
+def remove(
+    context: typer.Context,
+    sources: Annotated[list[str], typer.Argument(help="Paths that were ingested, or ids or names from `sources`.")],
+    store: o.Store = None,
+    json: o.Json = False,
+) -> None:
+    """Take sources back, as if they had never come in. Your own files are not deleted."""
+    call(context, describe_removal)
+
+
+def describe_removal(result: Any) -> Iterator[str]:
+    if result.sources:
+        yield f"Removed {text.many(len(result.sources), 'source')}:"
+        yield from text.some([f"{one['name']} ({one['kind']})" for one in result.sources], command="remove")
+    if result.image_files:
+        yield f"Removed {text.many(result.image_files, 'image file')}."
+
+
+def describe_sources(result: Any) -> Iterator[str]:
+    by_folder = defaultdict(list)
+    for one in result.sources:
+        by_folder[os.path.dirname(one["name"]), one["kind"], one["near_real_time"]].append(one)
+    if not by_folder:
+        yield "This store has no sources yet."
+    for (folder, kind, recent), members in by_folder.items():
+        kind = f"near-real-time {kind}" if recent else kind
+        if len(members) > _SHOWN_SINGLY:
+            yield f"{'':8}  {folder}/ ({kind}, {len(members):,} sources): {_gave(members)}"
+            continue
+        for one in members:
+            yield f"{one['id']}  {one['name']} ({kind}): {_gave([one])}"
+            yield from text.some(
+                [f"        covers {_period(span)}{_limits(span)}" for span in one["covers"]], command="sources"
+            )
+    if result.disagreements:
+        yield "Disagreements:"
+        yield from text.some(list(map(_disagreement, result.disagreements)), command="sources")
+
+
+def _gave(members: list[dict[str, Any]]) -> str:
+    rows = sum((Counter(one["rows"]) for one in members), Counter[str]())
+    edges = sorted(one[edge][:10] for one in members for edge in ("first", "last") if one[edge])
+    words = [text.counts({_ROWS.get(table, table): count for table, count in rows.items()})]
+    if edges:
+        words.append(f"{edges[0]} to {edges[-1]}")
+    if disputed := sum(one["disagreements"] for one in members):
+        words.append(text.many(disputed, "disagreement"))
+    return "; ".join(words)
+
+
+def _disagreement(one: Mapping[str, Any]) -> str:
+    says = "; ".join(f"{os.path.basename(name)} gives {what}" for name, what in one["says"].items())
+    return f"{one['about']}: {says}. Kept: {one['kept']}."
 
 
 def describe_status(result: Any) -> Iterator[str]:
@@ -35,10 +102,17 @@ def describe_status(result: Any) -> Iterator[str]:
         yield from text.some([f"no records {_period(span)}; `flareless fetch --nrt` asks" for span in recent["gaps"]])
     yield f"Flares: {text.counts(flares['classes'])}; {flares['without_region']:,} without a region"
     yield f"  by flux scale: {text.counts(flares['scales'])}"
-    yield from text.some([f"covered {_period(span)}{_reach(span)}: {span['source']}" for span in flares["coverage"]])
+    yield from text.some([f"covered {_period(span)}{_limits(span)}: {span['source']}" for span in flares["coverage"]])
     yield from text.some([f"unknown {_period(span)}; `flareless fetch` fills it" for span in flares["gaps"]])
+    if result.sunspots["summaries"]:
+        spots = result.sunspots
+        yield f"NOAA's region summaries: {spots['summaries']:,}, {spots['first'][:10]} to {spots['last'][:10]}"
+    if result.sunspots["noaa_forecasts"]:
+        yield f"NOAA's forecasts: {result.sunspots['noaa_forecasts']:,} issues"
     yield f"Images: {images['records']:,} records; segments: {text.counts(images['segments'])}"
     yield f"AIA frames: {text.counts({f'at {wavelength} Å': count for wavelength, count in images['frames'].items()})}"
+    if result.canvas_bytes:
+        yield f"Stored canvases: {result.canvas_bytes / 1e6:,.1f} MB"
     for family in result.features:
         counts = text.counts({name: family[name] for name in ("rows", "cropped", "set_aside", "missing")})
         yield f"{family['family']}@{'/'.join(family['names'])} ({family['hash'][:8]}): {counts}"
@@ -61,7 +135,5 @@ def _selection(span: Mapping[str, Any]) -> str:
     return f", every {span['minutes']} min" + (f", HARP {span['harpnum']} alone" if span["harpnum"] else "")
 
 
-def _reach(span: Mapping[str, Any]) -> str:
-    return (
-        f", region {span['noaa_ar']} alone" if span["noaa_ar"] else "" if span["with_regions"] else ", without regions"
-    )
+def _limits(span: Mapping[str, Any]) -> str:
+    return f", {span['limits']}" if span["limits"] else ""

@@ -12,14 +12,20 @@ def counts(named: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in named.items()) or "none"
 
 
-def some(lines: Sequence[str], total: int | None = None) -> Iterator[str]:
+def many(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def some(lines: Sequence[str], total: int | None = None, command: str = "status") -> Iterator[str]:
     yield from (f"  {line}" for line in lines[:_LISTED])
-    if (rest := (len(lines) if total is None else total) - _LISTED) > 0:
-        yield f"  … and {rest:,} more, which `flareless status --json` lists"
+    rest = (len(lines) if total is None else total) - _LISTED
+    if rest > 0:
+        yield f"  … and {rest:,} more, which `flareless {command} --json` lists"
 
 
 def listed(names: Sequence[str]) -> str:
-    return ", ".join(names[:_LISTED]) + f" and {len(names) - _LISTED:,} more" * (len(names) > _LISTED)
+    first = ", ".join(names[:_LISTED])
+    return f"{first} and {len(names) - _LISTED:,} more" if len(names) > _LISTED else first
 
 
 def reasons(tally: Mapping[str, int]) -> Iterator[str]:

@@ -34,3 +34,16 @@ def flare_history(time: NDArray[Any], peak: NDArray[Any], flux: NDArray[Any]) ->
         at_peak[index + 1] = at_peak[index] * decay + energies[index, :, None]
     last = peak.searchsorted(time, "right")
     return (at_peak[last] * _decay(time - since[last])[:, None, :]).reshape(len(time), len(NAMES))
+
+
+def covered_share(time: NDArray[Any], since: NDArray[Any], covered: NDArray[Any]) -> NDArray[np.float64]:
+    """For each time and each of DECAY_HOURS, how much of the weight of the look-back lies in covered spans.
+
+    The look-back runs from `since`. `covered` has a row of start and end for each span.
+    """
+    weight = np.zeros((len(time), len(DECAY_HOURS)))
+    for start, end in covered[(covered[:, 1] > since.min()) & (covered[:, 0] <= time.max())]:
+        rows = np.flatnonzero((since < end) & (time > start))
+        at = time[rows]
+        weight[rows] += _decay(at - np.minimum(end, at)) - _decay(at - np.maximum(start, since[rows]))
+    return weight / (1 - _decay(time - since))

@@ -11,18 +11,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from flareless import rendering
 from flareless.store import columns, schemas, tables
-from flareless.store.contents import feature_rows, own_features, recipes, spending, summary_cache
+from flareless.store.contents import canvases, feature_rows, own_features, recipes, spending, summary_cache
 from flareless.store.schemas import DAY
 from flareless.store.store import Location, Store
-from flareless.sun import goes, quality, spans, times
+from flareless.sun import coverage, goes, quality, spans, times
 from flareless.sun.spans import Span
 
 _NAMED_RECORDS = 1000
 
 
 @dataclass(frozen=True)
-class Status:
+class Status(rendering.Tabular):
     """`features` has one entry per recipe. `set_aside` gives, by file, the reasons that `ingest` and `fetch` found.
 
     `gaps` are unknown: for `records` the days without one, for `flares` the times that no list with regions covers.
@@ -40,13 +41,21 @@ class Status:
     set_aside: dict[str, list[str]]
     results: int
     cost_usd: float
+    canvas_bytes: int
+    sunspots: dict[str, Any]
+
+    def table_rows(self) -> list[dict[str, Any]]:
+        held = {"records": self.records["kept"], "flares": self.flares["count"], "images": self.images["records"]}
+        held |= {"region summaries": self.sunspots["summaries"]}
+        held |= {family["family"]: family["rows"] for family in [*self.features, *self.own_features]}
+        return [{"what": what, "rows": rows} for what, rows in held.items()]
 
 
 def status(*, store: Location = None) -> Status:
     opened = Store.open(store)
     return Status(
         store=opened.root,
-        format=schemas.FORMAT_VERSION,
+        format=opened.format,
         simulated=opened.simulated,
         own_features=[
             {"family": name, "columns": names, "rows": rows}
@@ -54,6 +63,7 @@ def status(*, store: Location = None) -> Status:
         ],
         results=len(opened.keys("results")),
         cost_usd=spending.spent_usd(opened),
+        canvas_bytes=canvases.stored_bytes(opened),
         **summary_cache.remembered(opened, _summary),
     )
 
@@ -67,6 +77,7 @@ def _summary(store: Store) -> dict[str, Any]:
         "records": _records(store, records),
         "near_real_time": _near_real_time(store),
         "flares": _flares(store, records),
+        "sunspots": _sunspots(store),
         "images": images,
         "features": list(_features(store, with_images[~np.isin(with_images, columns.record_keys(rejected))])),
         "set_aside": {row["source"]: row["reasons"] for row in faults if row["reasons"]},
@@ -134,21 +145,27 @@ def _gaps(needed: Sequence[Span], covered: Sequence[Span]) -> list[dict[str, Any
 
 
 def _flares(store: Store, records: pa.Table) -> dict[str, Any]:
-    listed = goes.once(goes.distinct(store.table(schemas.FLARES)))
+    given = store.table(schemas.FLARES)
+    listed = goes.once(goes.distinct(given))
     listed = listed.filter(columns.array(listed, "flux") >= goes.C1)
-    coverage, time = store.table(schemas.COVERAGE), columns.array(records, "time")
-    whole_sun = spans.of_table(coverage.filter(pc.and_(coverage["with_regions"], coverage["noaa_ar"].is_null())))
+    lists, time = coverage.judged(given, store.table(schemas.COVERAGE)), columns.array(records, "time")
+    whole_sun = spans.union(span for one in lists if not one.limits() for span in one.times)
     with_records = [(int(time.min()), int(time.max()))] if len(time) else []
-    # The one-day files of a series are shown as one list.
-    lists = pc.replace_substring_regex(coverage["source"], r"^\d{8}", "*")
+    described = [entry for one in lists for entry in one.described(one.times)]
     return {
         "count": len(listed),
         "classes": goes.class_counts(columns.array(listed, "flux")),
         "without_region": listed["noaa_ar"].null_count,
         "scales": columns.tally(listed["scale"]),
-        "coverage": _merged(coverage.drop_columns("source").append_column("source", lists)),
+        "coverage": sorted(described, key=lambda entry: entry["start"]),
         "gaps": _gaps([*whole_sun, *with_records], whole_sun),
     }
+
+
+def _sunspots(store: Store) -> dict[str, Any]:
+    days = np.unique(columns.array(store.table(schemas.SUNSPOTS, []), "time"))
+    forecasts = len(store.table(schemas.NOAA_FORECASTS, [])["issued"].unique())
+    return {"summaries": len(days), "noaa_forecasts": forecasts, **_span(days)}
 
 
 def _near_real_time(store: Store) -> dict[str, Any] | None:

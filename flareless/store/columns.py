@@ -71,16 +71,26 @@ def _reordered(table: pa.Table, positions: Array) -> pa.Table:
         return pa.table(list(pool.map(take_column, table.columns)), schema=table.schema)
 
 
-def latest(table: pa.Table, key: Sequence[str], by_cell: bool = False) -> pa.Table:
-    """One row per key, sorted by key: the last row, or in each column the last value that is not null."""
-    if len(table) < 2:
-        return table
-    order = pc.sort_indices(table, [(name, "ascending") for name in key]).to_numpy().astype(np.int64)
-    differs = np.zeros(len(table) - 1, bool)
-    for column in table.select(key).take(order).columns:
+def key_changes(keys: pa.Table) -> Array:
+    """Whether each row but the first differs from the one before it."""
+    differs = np.zeros(max(len(keys) - 1, 0), bool)
+    for column in keys.columns if len(keys) > 1 else ():
         before, after = column[:-1], column[1:]
         differs |= pc.coalesce(pc.not_equal(before, after), pc.xor(before.is_null(), after.is_null())).to_numpy()
-    last = np.flatnonzero(np.r_[differs, True])
+    return differs
+
+
+def latest(table: pa.Table, key: Sequence[str], by_cell: bool = False, rank: Array | None = None) -> pa.Table:
+    """One row per key, sorted by key: the last row, or in each column the last value that is not null.
+
+    With `rank`, rows of a higher rank count as later.
+    """
+    if len(table) < 2:
+        return table
+    keys = table.select(key).combine_chunks()
+    ranked = keys if rank is None else keys.append_column("rank", pa.array(rank))
+    order = pc.sort_indices(ranked, [(name, "ascending") for name in ranked.column_names]).to_numpy().astype(np.int64)
+    last = np.flatnonzero(np.r_[key_changes(keys.take(order)), True])
     if not by_cell or len(last) == len(table):
         return _reordered(table, order[last])
     first = np.r_[0, last[:-1] + 1]

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from flareless.parameter_names import PARAMETERS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 NRT_FOLDER = "nrt"  # A store within the store: near-real-time HARPs have numbers of their own.
 SIMULATED_SUN = "simulated/sun.json"  # The demo writes its files beside this.
 
@@ -34,12 +34,16 @@ UNKNOWN_QUALITY = -1
 
 @dataclass(frozen=True)
 class Table:
-    """A table kept as Parquet parts. Of rows with one key the latest wins, whole or cell by cell."""
+    """A table kept as Parquet parts. Of rows with one key the latest wins, whole or cell by cell.
+
+    Each stored row of a `sourced` table also has the `reading` that gave it, and counts while that is in force.
+    """
 
     name: str
     schema: pa.Schema
     key: tuple[str, ...]
     latest: Literal["row", "cell"] = "row"
+    sourced: bool = True
 
     @property
     def folder(self) -> str:
@@ -50,8 +54,25 @@ def _floats(*names: str) -> list[tuple[str, pa.DataType]]:
     return [(name, pa.float64()) for name in names]
 
 
-# The path and a hash of the file that gave a row, and whether a later reading of that file took it back.
-PROVENANCE = [("origin", pa.string()), ("digest", pa.string()), ("withdrawn", pa.bool_())]
+def _texts(*names: str) -> list[tuple[str, pa.DataType]]:
+    return [(name, pa.string()) for name in names]
+
+
+# One reading of a file, or of a service's reply. Its rows run from `first` to `last`, and those count whose time lies
+# in a span of `in_force` (start, end, start, end, ...). Where two readings disagree, the higher `order` wins.
+SOURCES = Table(
+    "sources",
+    pa.schema(
+        [
+            *((name, pa.int64()) for name in ("reading", "order")),
+            *_texts("name", "kind", "digest"),
+            *((name, TIME) for name in ("first", "last", "changed")),
+            ("in_force", pa.list_(pa.int64())),
+        ]
+    ),
+    ("reading",),
+    sourced=False,
+)
 _RECORD = [("harpnum", pa.int32()), ("time", TIME)]
 # `copy` is the key of the store's own copy, or null for a file registered where it lies.
 _FILE = [("source", pa.string()), ("stamp", pa.uint64()), ("size", pa.int64()), ("copy", pa.string())]
@@ -63,14 +84,18 @@ RECORDS = Table(
     ("time", "harpnum"),
     latest="cell",
 )
+# `basis` is null where a source gave all of a HARP's regions, and otherwise one of these two.
+ONE_OF_ITS_REGIONS, NOT_IN_THE_MAP = "one of its regions", "not in the map"
 REGIONS = Table(
-    "regions", pa.schema([("harpnum", pa.int32()), ("noaa_ar", pa.int32()), *PROVENANCE]), ("harpnum", "noaa_ar")
+    "regions", pa.schema([("harpnum", pa.int32()), ("noaa_ar", pa.int32()), *_texts("basis")]), ("harpnum", "noaa_ar")
 )
 CATALOGUE = Table(
     "catalogue",
     pa.schema([("noaa_ar", pa.int32()), ("time", TIME), ("label", pa.bool_()), *_floats(*PARAMETERS)]),
     ("time", "noaa_ar", "label"),
 )
+# `origin` is the name of the source, `source` is the short name that users see, and `publisher` is SWPC, say.
+_LIST = _texts("source", "origin", "publisher")
 FLARES = Table(
     "flares",
     pa.schema(
@@ -80,11 +105,11 @@ FLARES = Table(
             ("flux", pa.float64()),
             ("noaa_ar", pa.int32()),
             ("scale", pa.string()),
-            ("source", pa.string()),
-            *PROVENANCE,
+            ("satellite", pa.int32()),
+            *_LIST,
         ]
     ),
-    ("peak", "flux", "scale", "noaa_ar", "start", "source"),
+    ("peak", "flux", "scale", "noaa_ar", "start", "satellite", "source", "origin"),
 )
 # A row of NOAA's Solar Region Summary, valid at `time`. A summary that lists no region has one row, without a number.
 # Longitude is positive to the west, `area` is in millionths of a hemisphere, and `plage` marks a region without spots.
@@ -117,11 +142,13 @@ NOAA_FORECASTS = Table(
     ("time", "issued", "noaa_ar", "goes_class"),
 )
 _SPAN = [("start", TIME), ("end", TIME)]
-# The list `source` knows of every flare in [start, end): on the whole Sun, or in `noaa_ar` alone.
+# The most that a flare list can cover; sun/coverage.py judges what it does. `stated` says who gave the span, and is
+# null if it is only that of the list's flares. `whole_sun` and `floor` are what the user said of regions and classes.
+BY_USER, BY_PUBLISHER = "user", "publisher"
 COVERAGE = Table(
     "coverage",
-    pa.schema([*_SPAN, ("noaa_ar", pa.int32()), ("with_regions", pa.bool_()), ("source", pa.string()), *PROVENANCE]),
-    ("start", "end", "noaa_ar", "with_regions", "source"),
+    pa.schema([*_SPAN, *_LIST, *_texts("stated"), ("whole_sun", pa.bool_()), *_floats("floor")]),
+    ("start", "end", "source", "origin"),
 )
 # What a service has given in full and is not asked for again: every `minutes`, of one HARP or (null) of all.
 FETCHED = Table(
@@ -142,6 +169,7 @@ FRAMES = Table(
             ("time", TIME),
             *((name, pa.int32()) for name in ("wavelength", "width", "height")),
             *_floats("exptime", *FRAME_GEOMETRY),
+            ("corrected", pa.bool_()),  # Whether the file says that the degradation is divided out.
             ("problem", pa.string()),
         ]
     ),
@@ -159,11 +187,18 @@ CALIBRATION = Table(
     ("version", "wavelength", "t_start", "date"),
 )
 # An empty list of reasons says that a file, once faulty, now reads cleanly.
-SET_ASIDE = Table("set_aside", pa.schema([("source", pa.string()), ("reasons", pa.list_(pa.string()))]), ("source",))
+SET_ASIDE = Table(
+    "set_aside", pa.schema([("source", pa.string()), ("reasons", pa.list_(pa.string()))]), ("source",), sourced=False
+)
 RECIPES = Table(
     "recipes",
     pa.schema([(name, pa.string()) for name in ("family", "name", "recipe")] + [("width", pa.int32())]),
     ("family", "name", "recipe"),
+    sourced=False,
+)
+SOURCED = (
+    *(RECORDS, REGIONS, CATALOGUE, FLARES, COVERAGE, SUNSPOTS, NOAA_FORECASTS),
+    *(CALIBRATION, SEGMENT_FILES, FRAMES, FETCHED),
 )
 
 # `inputs` is a fingerprint of all that was read. A row has values, a reason, or (partly computed) both.

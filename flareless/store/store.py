@@ -8,7 +8,7 @@ import json
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
@@ -22,8 +22,11 @@ from flareless.store.storage.ranged import RangedFile
 
 MARKER = "flareless.json"
 # The folders whose objects are all named by us. Anything else there is litter, or a copy that someone made.
-OWN_FOLDERS = ("tables", "features", "feature_index", "own_features", "results", "verifications", "ledgers")
-_OWN_NAME = re.compile(r".*/([0-9a-f-]|_to_)+\.(parquet|json)")
+OWN_FOLDERS = (
+    *("tables", "features", "feature_index", "feature_withdrawals", "own_features", "canvases"),
+    *("results", "verifications", "ledgers"),
+)
+_OWN_NAME = re.compile(r".*/([0-9a-f-]|_to_)+(\.rows)?\.(parquet|json|pixels)")
 
 Location = str | os.PathLike[str] | None
 
@@ -36,6 +39,7 @@ def damaged(uri: str, cause: object) -> StorageError:
 class Store:
     root: str
     simulated: bool = False
+    format: int = field(default=FORMAT_VERSION, compare=False)
 
     @staticmethod
     def locate(location: Location) -> str:
@@ -67,12 +71,16 @@ class Store:
         found = marker.get("format") if isinstance(marker, dict) else None
         if not isinstance(found, int):
             raise damaged(store.uri(MARKER), "it names no format")
-        if found != FORMAT_VERSION:
+        if not 1 <= found <= FORMAT_VERSION:
             raise FlarelessError(
-                f"{store.root} has store format {found}, and this flareless reads format {FORMAT_VERSION}; "
+                f"{store.root} has store format {found}, and this flareless reads up to format {FORMAT_VERSION}; "
                 "upgrade flareless"
             )
-        return cls(store.root, bool(marker.get("simulated")))
+        if found < FORMAT_VERSION and (create or write):
+            # Earlier releases would pass over what is added from now on, so they must refuse the store.
+            store.write_json(MARKER, marker | {"format": FORMAT_VERSION})
+            found = FORMAT_VERSION
+        return cls(store.root, bool(marker.get("simulated")), found)
 
     @property
     def near_real_time(self) -> Store:
@@ -140,16 +148,16 @@ class Store:
 
     def write_parquet(self, key: str, row_groups: Sequence[pa.Table], **options: Any) -> None:
         sink = io.BytesIO()  # It grows in place, where Arrow's buffer is copied at each doubling.
-        text = [field.name for field in row_groups[0].schema if pa.types.is_string(field.type)]
+        repeating = [one.name for one in row_groups[0].schema if pa.types.is_string(one.type) or one.name == "reading"]
         with pq.ParquetWriter(
-            sink, row_groups[0].schema, use_dictionary=text, write_page_checksum=True, **options
+            sink, row_groups[0].schema, use_dictionary=repeating, write_page_checksum=True, **options
         ) as writer:
             for group in row_groups:
                 writer.write_table(group)
         self.write(key, sink.getbuffer())
 
     def has(self, table: Table) -> bool:
-        return bool(self.keys(table.folder))
+        return tables.has(self, table)
 
     def table(self, table: Table, names: Sequence[str] | None = None) -> pa.Table:
         return tables.read(self, table, names)

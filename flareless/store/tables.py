@@ -1,122 +1,131 @@
-"""A table as Parquet parts. Each addition is a part, and runs of small parts are merged so that they stay few."""
+"""What a table holds, worked out from the rows of the sources in force."""
 
 from __future__ import annotations
 
-import contextlib
-import itertools
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from flareless.errors import StorageError
-from flareless.store import columns
-from flareless.store.schemas import PROVENANCE, Table
-from flareless.store.storage.entry import new_name
-
-if TYPE_CHECKING:
-    from flareless.store.store import Store
-
-MOST_SMALL_PARTS = 16
-
-_SMALL_BYTES = 2 << 20
-_LISTINGS = 10
-
-Parts = Mapping[str, bytes | None]
+from flareless.store import columns, migrations, parts, readings, region_pairs, schemas
+from flareless.store.parts import Objects, Parts
+from flareless.store.readings import InForce, Reading
+from flareless.store.schemas import Table
 
 
-def _loaded(store: Store, sizes: Mapping[str, int]) -> Parts:
-    """Small parts are read at once, since another command may merge them away."""
-    return {key: store.read(key) if size < _SMALL_BYTES else None for key, size in sizes.items()}
+def read(store: Objects, table: Table, names: Sequence[str] | None = None, in_force: InForce | None = None) -> pa.Table:
+    """A table's current rows, sorted by its key. Tables that must agree are read with one `in_force`."""
+    if not table.sourced:
+        return parts.read(store, table, parts.listed(store, table), names)
+    in_force = in_force or InForce(store)
+    if table is schemas.REGIONS:
+        return region_pairs.settled(given(store, table, None, in_force), in_force).select(
+            [*table.key, *{"basis"} & set(names or ())]
+        )
+    found = _by_part(store, table, names, in_force)
+    rows = pa.concat_tables(found)
+    # A part is sorted by key, though a span that was cut may have moved.
+    if len(found) > 1 or "end" in table.key or not columns.key_changes(rows.select(table.key)).all():
+        rank = in_force.order(columns.array(rows, "reading"))
+        rows = columns.latest(rows, table.key, table.latest == "cell", rank)
+    return rows.drop_columns("reading")
 
 
-def _parts(store: Store, table: Table) -> Parts:
-    for _ in range(_LISTINGS):
-        try:
-            return _loaded(store, store.sizes(table.folder))
-        except FileNotFoundError as error:
-            missing = error.filename
-    raise StorageError(f"{missing} is listed, and cannot be read")
+def given(
+    store: Objects, table: Table, names: Sequence[str] | None = None, in_force: InForce | None = None
+) -> pa.Table:
+    """Every row in force, as its source gave it and with its `reading`."""
+    found = _by_part(store, table, names, in_force or InForce(store))
+    if len(found) == 1:
+        return found[0]
+    return columns.latest(pa.concat_tables(found), (*table.key, "reading"), table.latest == "cell")
 
 
-def _current(store: Store, table: Table, parts: Parts, names: Sequence[str] | None = None) -> pa.Table:
-    wanted = [name for name in table.schema.names if names is None or name in (*names, *table.key)]
-    rows = [store.read_parquet(key, wanted, content) for key, content in parts.items()]
-    if len(rows) < 2:  # A part is written sorted and without repeats.
-        return rows[0] if rows else table.schema.empty_table().select(wanted)
-    return columns.latest(pa.concat_tables(rows), table.key, table.latest == "cell")
+def _wanted(table: Table, names: Sequence[str] | None) -> list[str]:
+    every = parts.stored_schema(table).names
+    return [name for name in every if names is None or name in (*names, *table.key, "reading")]
 
 
-def read(store: Store, table: Table, names: Sequence[str] | None = None, provenance: bool = False) -> pa.Table:
-    """A table's current rows, sorted by its key."""
-    if "withdrawn" not in table.schema.names:
-        return _current(store, table, _parts(store, table), names)
-    rows = _current(store, table, _parts(store, table))
-    rows = rows.filter(~columns.array(rows, "withdrawn", False))
-    return rows if provenance else rows.drop_columns([name for name, _ in PROVENANCE])
+def _by_part(store: Objects, table: Table, names: Sequence[str] | None, in_force: InForce) -> list[pa.Table]:
+    listed, wanted = parts.listed(store, table), _wanted(table, names)
+    old = migrations.old_parts(listed)
+    found = [migrations.rows(store, table, old, wanted)] if old else []
+    for key, content in listed.items():
+        if key not in old and (content or len(listed) == 1 or _holds_any(store, key, content, in_force)):
+            found.append(store.read_parquet(key, wanted, content))
+    found = [rows for rows in map(in_force.select, found) if len(rows)]
+    return found or [parts.stored_schema(table).empty_table().select(wanted)]
 
 
-def pieces(store: Store, table: Table, names: Sequence[str] | None = None) -> Iterator[pa.Table]:
+def _holds_any(store: Objects, key: str, content: bytes | None, in_force: InForce) -> bool:
+    numbers = pc.unique(store.read_parquet(key, ["reading"], content)["reading"])
+    return bool(in_force.holds(numbers.to_numpy()).any())
+
+
+def has(store: Objects, table: Table) -> bool:
+    if not table.sourced:
+        return bool(store.sizes(table.folder))
+    in_force, listed = InForce(store), parts.listed(store, table)
+    old = migrations.old_parts(listed)
+    if any(_holds_any(store, key, content, in_force) for key, content in listed.items() if key not in old):
+        return True
+    if old and len(table.key) == 1:  # A table of files can be large, and one piece tells.
+        return any(len(piece) for piece in _pieces(store, table, old, _wanted(table, []), in_force))
+    return bool(old) and len(read(store, table, [], in_force)) > 0
+
+
+def pieces(store: Objects, table: Table, names: Sequence[str] | None = None) -> Iterator[pa.Table]:
     """The current rows of a table whose key is one column of text, a few at a time and in no order."""
-    parts, current, first = _parts(store, table), None, 0
-    if len(parts) > 1:  # Hashes stand in for the keys, which would fill a gigabyte.
-        texts = (piece[0].to_numpy() for piece in _batches(store, parts, table.key))
-        hashes = np.concatenate([np.fromiter(map(hash, text), np.int64) for text in texts])
-        order, current = np.argsort(hashes, kind="stable"), np.zeros(len(hashes), bool)
-        current[order[columns.run_bounds(hashes[order])[1:] - 1]] = True
-        del hashes, order
-    for piece in _batches(store, parts, names):
-        yield piece if current is None else piece.filter(current[first : (first := first + len(piece))])
+    in_force, listed = InForce(store), parts.listed(store, table)
+    current = _current(store, table, listed, in_force)
+    first = 0
+    for piece in _pieces(store, table, listed, [*(names or table.schema.names), "reading"], in_force):
+        rows = piece.drop_columns("reading")
+        yield rows if current is None else rows.filter(current[first : first + len(piece)])
+        first += len(piece)
 
 
-def _batches(store: Store, parts: Parts, names: Sequence[str] | None) -> Iterator[pa.Table]:
-    for key, content in parts.items():
-        with store.parquet(key, content) as file:
-            for batch in file.iter_batches(columns=names, use_threads=False):
-                yield pa.Table.from_batches([batch])
-        pa.default_memory_pool().release_unused()
+def _current(store: Objects, table: Table, listed: Parts, in_force: InForce) -> columns.Array | None:
+    """Which rows no later one displaces, or None if all. Hashes stand in for the keys, which would fill a gigabyte."""
+    if len(listed) < 2 and not any("_to_" in key for key in listed):
+        return None
+    hashes, ranks = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
+    for piece in _pieces(store, table, listed, _wanted(table, []), in_force):
+        hashes.append(np.fromiter(map(hash, piece[0].to_numpy()), np.int64))
+        ranks.append(in_force.order(columns.array(piece, "reading")))
+    every = np.concatenate(hashes)
+    order = np.lexsort((np.concatenate(ranks), every))
+    current = np.zeros(len(every), bool)
+    current[order[columns.run_bounds(every[order])[1:] - 1]] = True
+    return current
 
 
-def add(store: Store, table: Table, rows: pa.Table) -> None:
-    """Add rows as one new part, unless they repeat the last part. Columns that they lack are null."""
-    if not len(rows):
-        return
-    rows = columns.build(table.schema, dict(zip(rows.column_names, rows.columns, strict=True)))
-    rows = columns.latest(rows, table.key, table.latest == "cell").combine_chunks()
-    sizes = store.sizes(table.folder)
-    with contextlib.suppress(FileNotFoundError):
-        if sizes and _same(_current(store, table, _loaded(store, dict([max(sizes.items())]))), rows):
-            return
-    _write(store, f"{table.folder}/{new_name()}.parquet", rows)
-    small = sorted(itertools.takewhile(lambda key: sizes[key] < _SMALL_BYTES, reversed(sizes)))
-    if len(small) >= MOST_SMALL_PARTS:
-        with contextlib.suppress(FileNotFoundError):  # Another command is merging them.
-            _merge(store, table, _loaded(store, {key: sizes[key] for key in small}))
+def _pieces(store: Objects, table: Table, listed: Parts, names: list[str], in_force: InForce) -> Iterator[pa.Table]:
+    for key, content in listed.items():
+        if parts.has_readings(key):
+            yield from map(in_force.select, parts.batches(store, key, content, names))
+        else:
+            for piece in parts.batches(store, key, content, migrations.old_names(table, names)):
+                yield in_force.select(migrations.upgraded(table, piece, names))
 
 
-def _merge(store: Store, table: Table, parts: Parts) -> None:
-    """The merged part sorts just after the first, and the oldest go first, so every step leaves the same table.
+def add(store: Objects, table: Table, rows: pa.Table) -> None:
+    """Add rows. Columns that they lack are null. Rows with a `reading` count once that is committed."""
 
-    Its name goes on with the last one's, so that of two merges at once the fuller wins.
-    """
-    names = sorted(name for key in parts for name in PurePath(key).stem.split("_to_"))
-    merged = f"{table.folder}/{names[0]}_to_{names[-1]}.parquet"
-    _write(store, merged, _current(store, table, parts))
-    for key in (key for key in parts if key != merged):
-        store.delete(key)
+    def prune(merged: pa.Table) -> pa.Table:
+        if not table.sourced:
+            return merged
+        return merged.filter(~InForce(store).long_withdrawn(columns.array(merged, "reading")))
 
-
-def _write(store: Store, key: str, rows: pa.Table) -> None:
-    # Measured values hardly compress, and trying only slows their writing and reading.
-    packing = {field.name: "none" if field.type == pa.float64() else "snappy" for field in rows.schema}
-    store.write_parquet(key, [rows], compression=packing, write_statistics=False)
+    if table.sourced and "reading" not in rows.column_names:
+        rows = rows.append_column("reading", pa.array(np.full(len(rows), readings.UNNAMED)))
+    if len(rows):
+        parts.add(store, table, rows, prune)
 
 
-def _same(first: pa.Table, second: pa.Table) -> bool:
-    def bits(column: Any) -> Any:
-        """Floats as their bits, so that NaN equals NaN."""
-        return column.combine_chunks().view(pa.int64()) if column.type == pa.float64() else column
-
-    return all(bits(a).equals(bits(b)) for a, b in zip(first.columns, second.columns, strict=True))
+def sources(store: Objects, kinds: Collection[str] | None = None) -> list[Reading]:
+    """The readings in force, oldest first."""
+    old = [one for one in migrations.readings(store) if kinds is None or one.kind in kinds]
+    every = {one.reading: one for one in [*old, *readings.recorded(store, kinds)]}
+    return sorted((one for one in every.values() if one.in_force), key=lambda one: (one.order, one.name))

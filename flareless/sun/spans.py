@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
+import numpy as np
 import pyarrow as pa
 
 from flareless.store import columns
-from flareless.store.schemas import DAY
+from flareless.store.columns import Array
+from flareless.store.schemas import DAY, NEVER
 
 Span = tuple[int, int]
 
@@ -46,3 +48,30 @@ def blocks(spans: Iterable[Span], days: int) -> Iterator[Span]:
 def day_count(spans: Iterable[Span]) -> int:
     """How many days the spans touch."""
     return sum(end - start for start, end in union((start // DAY, -(-end // DAY)) for start, end in spans))
+
+
+def overlap(first: Iterable[Span], second: Iterable[Span]) -> list[Span]:
+    """The times that are in both.
+
+    >>> overlap([(0, 4), (6, 9)], [(3, 7)])
+    [(3, 4), (6, 7)]
+    """
+    ours, theirs = union(first), union(second)
+    shared = []
+    here = there = 0
+    while here < len(ours) and there < len(theirs):
+        shared.append((max(ours[here][0], theirs[there][0]), min(ours[here][1], theirs[there][1])))
+        if ours[here][1] < theirs[there][1]:
+            here += 1
+        else:
+            there += 1
+    return union(shared)
+
+
+def without(kept: Iterable[Span], taken: Iterable[Span]) -> list[Span]:
+    return overlap(kept, gaps((-NEVER, NEVER), taken))
+
+
+def contain(spans: Iterable[Span], time: Array) -> Array:
+    """Whether each time is in a span."""
+    return np.array(union(spans), np.int64).ravel().searchsorted(time, "right") % 2 == 1

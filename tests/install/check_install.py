@@ -90,7 +90,7 @@ def test_the_wheel_holds_the_package_with_its_data_files(dist, tracked):
     with zipfile.ZipFile(dist["wheel"]) as wheel:
         held = {name for name in wheel.namelist() if ".dist-info/" not in name}
     assert held == {name for name in tracked if name.startswith("flareless/")}
-    files = ("recipes/paper.toml", "recipes/gabor.toml", "reporting/page.html", "forecasting/disk.html")
+    files = ("recipes/paper.toml", "recipes/gabor.toml", "reporting/page.html", "forecasting/desk/page.html")
     assert held >= {f"flareless/{name}" for name in (*files, "forecasting/shipped_model.json", "py.typed")}
 
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flareless.errors import StorageError
-from flareless.store import columns, schemas, tables
+from flareless.store import columns, parts, schemas
 from flareless.store.store import Store
 
 RECORDS = schemas.RECORDS
@@ -53,7 +53,7 @@ def test_parts_stay_few(any_store):
     store = Store.open(any_store, create=True)
     for harp in range(40):
         add(store, harp, usflux=1.0)
-    assert len(store.keys(RECORDS.folder)) <= tables.MOST_SMALL_PARTS
+    assert len(store.keys(RECORDS.folder)) <= parts.MOST_SMALL_PARTS
     assert held(store) == {(harp, "usflux"): 1 for harp in range(40)}
 
 

@@ -2,45 +2,52 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import pairwise
 
 import numpy as np
 
 from flareless.archive.batch import Batch
+from flareless.archive.ingest import keywords
 from flareless.store import schemas
-from flareless.store.columns import Array
+from flareless.tables.headings import NAMES, Layout
 from flareless.tables.region_numbers import noaa_numbers
-from flareless.tables.sheet import Layout, Sheet, whole_number
+from flareless.tables.sheet import Sheet
 
-SPELLINGS = {"harpnum": ("harpnum", "harp", "harp_number", "harp_id"), "noaa_ars": ("noaa_ars", "noaa_regions")}
-LAYOUT = Layout(SPELLINGS | {"noaa_ars": (*SPELLINGS["noaa_ars"], "noaa_ar", "noaa")}, ("harpnum", "noaa_ars"))
+LAYOUT = Layout.of(("harpnum", "noaa_ars")).also(noaa_ars=NAMES["noaa_ar"])
+SPELLINGS = {"harpnum": NAMES["harpnum"]}
+harp_numbers = keywords.harp_numbers
+
+# JSOC's whole map names 97% of NOAA's numbers, and at least 77% of any 20 in a row but for one outage.
+_WHOLE_MAP, _WHOLE_STRETCH, _STRETCH = 0.9, 0.75, 10
 
 
-def add_pairs(batch: Batch, pairs: Iterable[tuple[int, tuple[int, ...]]]) -> None:
+def add_pairs(batch: Batch, pairs: Iterable[tuple[int, tuple[int, ...]]], basis: str | None = None) -> None:
     """A HARP that is known to hold no region gets a row with a null number."""
     for harpnum, numbers in pairs:
         for number in numbers or [None]:
-            batch.add_row(schemas.REGIONS, {"harpnum": harpnum, "noaa_ar": number})
-
-
-def harp_numbers(sheet: Sheet) -> Array:
-    harps = sheet.convert("harpnum", whole_number, -1, np.int32)
-    sheet.reject(harps < 0, "the HARP number is missing")
-    return harps
-
-
-def add_from_sheet(batch: Batch, sheet: Sheet, harps: Array, column: str = "noaa_ars") -> None:
-    numbers = sheet.convert(column, noaa_numbers, (), object)
-    kept = ~np.isin(sheet.lines, list(sheet.faults))
-    add_pairs(batch, set(zip(harps[kept].tolist(), numbers[kept], strict=True)))
+            batch.add_row(schemas.REGIONS, {"harpnum": harpnum, "noaa_ar": number, "basis": basis})
 
 
 def add_map(sheet: Sheet, batch: Batch) -> list[str]:
-    harps = harp_numbers(sheet)
-    add_from_sheet(batch, sheet, harps)
-    # JSOC's map lists only HARPs with a region, so those that it passes over have none. Later ones stay unknown, as do
-    # those that an excerpt passes over, or whose line could not be read.
-    listed = set(harps.tolist())
-    if 1 in listed and len(listed) > max(listed) / 10 and min(listed) > 0 and set(sheet.faults) <= set(sheet.lines):
-        add_pairs(batch, ((harp, ()) for harp in set(range(1, max(listed))) - listed))
+    harps, numbers = keywords.harp_numbers(sheet), sheet.convert("noaa_ars", noaa_numbers, (), object)
+    held: dict[int, tuple[int, ...]] = {}
+    for harp, own in zip(harps[sheet.sound()].tolist(), numbers[sheet.sound()], strict=True):
+        held[harp] = tuple(sorted({*held.get(harp, ()), *own}))
+    add_pairs(batch, held.items())
+    if 1 in held and harps.min() > 0 and set(sheet.faults) <= set(sheet.lines):
+        passed_over = set(_without_a_region(held)) - set(harps.tolist())
+        add_pairs(batch, ((harp, ()) for harp in passed_over), schemas.NOT_IN_THE_MAP)
     return sheet.reasons()
+
+
+def _without_a_region(held: Mapping[int, tuple[int, ...]]) -> Iterator[int]:
+    """JSOC's map lists only HARPs with a region. Those between have none, where hardly a NOAA number is left over."""
+    named = np.array(sorted({number for numbers in held.values() for number in numbers}))
+    if not len(named) or len(named) < _WHOLE_MAP * (named[-1] - named[0] + 1):
+        return
+    for before, after in pairwise(sorted(harp for harp in held if held[harp])):
+        low, high = sorted((held[before][0], held[after][0]))
+        low, high = max(low - _STRETCH, named[0]), min(high + _STRETCH, named[-1])
+        if named.searchsorted(high, "right") - named.searchsorted(low) >= _WHOLE_STRETCH * (high - low + 1):
+            yield from range(before + 1, after)

@@ -55,6 +55,11 @@ def _by_harp_and_time(table: pa.Table) -> Array:
     return columns.array(table, "harpnum").astype(np.int64) << 44 | columns.array(table, "time")
 
 
+def source_name(family: str) -> str:
+    """What `sources` calls a family that came from no file."""
+    return f"features/{family}"
+
+
 def versions(store: Store) -> dict[str, str]:
     """Each family's name, and the key of its latest version."""
     return {key.split("/")[1]: key for key in store.keys(FOLDER)}

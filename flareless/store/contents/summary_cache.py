@@ -9,6 +9,7 @@ from typing import Any
 
 import flareless
 from flareless.errors import StorageError
+from flareless.store.schemas import FORMAT_VERSION
 from flareless.store.storage import objects
 from flareless.store.store import Store
 
@@ -21,11 +22,11 @@ def remembered(store: Store, summarise: Callable[[Store], dict[str, Any]]) -> di
     listed = [store.sizes("tables"), store.sizes("features"), store.near_real_time.sizes("tables")]
     state = objects.stamp_of(repr(listed).encode())
     with contextlib.suppress(FileNotFoundError, StorageError, KeyError, TypeError):
-        if (kept := store.read_json(_KEY))["state"] == [flareless.__version__, state]:
+        if (kept := store.read_json(_KEY))["state"] == [flareless.__version__, FORMAT_VERSION, state]:
             return dict(kept["summary"])
     began = time.monotonic()
     summary = summarise(store)
     if time.monotonic() - began > SLOW_SECONDS:
         with contextlib.suppress(StorageError):  # The store may be read-only.
-            store.write_json(_KEY, {"state": [flareless.__version__, state], "summary": summary})
+            store.write_json(_KEY, {"state": [flareless.__version__, FORMAT_VERSION, state], "summary": summary})
     return summary
