@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 from flareless.cli import options as o
+from flareless.cli import text
 from flareless.cli.call import call
 
 app = typer.Typer()
@@ -15,8 +16,8 @@ app = typer.Typer()
 @app.command()
 def export(
     context: typer.Context,
-    table: Annotated[str, Argument(help="records, flares, features or dataset.")],
-    out: Annotated[str, Argument(help="A .parquet or .csv file.")],
+    table: Annotated[str, Argument(help="records, flares, features, dataset or canvases.")],
+    out: Annotated[str, Argument(help="A .parquet or .csv file. For canvases, an .arrow file or a folder.")],
     store: o.Store = None,
     features: Annotated[str | None, Option(help="Such as physical+hmi. [default: all that the store has]")] = None,
     horizon: o.Horizon = 24,
@@ -28,9 +29,12 @@ def export(
     groups: Annotated[bool, Option("--groups", help="Add each row's group: split by it, so as not to leak.")] = False,
     json: o.Json = False,
 ) -> None:
-    """Write a table for your own tools."""
+    """Write a table, or the canvases, for your own tools."""
     call(context, describe_export)
 
 
 def describe_export(result: Any) -> Iterator[str]:
     yield f"Wrote {result.rows:,} rows of {result.columns:,} columns to {result.path}"
+    if result.reasons:
+        yield "Canvases that were not kept and cannot be drawn again:"
+        yield from text.reasons(result.reasons)

@@ -9,14 +9,11 @@ from typing import Any
 import numba
 import numpy as np
 import pyarrow as pa
-from isal.isal_zlib import crc32
 
-from flareless.errors import BadInput
 from flareless.features.canvas import Floats, bounding_box
 
 # Channels, the box's height and width, its top and left, and the whole image's height and width.
 _HEADER = struct.Struct("<7H")
-_CHECK_BYTES = 4
 
 
 @dataclass(frozen=True)
@@ -44,21 +41,17 @@ class Occupied:
         return image
 
     def pack(self) -> bytes:
-        """A CRC-32, the header, and Zstandard of the floats' first bytes, then their second bytes, and so on."""
+        """The header, and Zstandard of the floats' first bytes, then their second bytes, and so on."""
         planes = np.empty((4, self.pixels.size), np.uint8)
         _split_bytes(self.pixels.reshape(-1).view(np.uint32), planes)
         header = _HEADER.pack(*self.pixels.shape, self.top, self.left, *self.shape)
-        content = header + pa.compress(planes, "zstd", asbytes=True)
-        return crc32(content).to_bytes(_CHECK_BYTES, "little") + content
+        return header + pa.compress(planes, "zstd", asbytes=True)
 
     @classmethod
     def unpack(cls, packed: bytes | memoryview) -> Occupied:
-        check, content = packed[:_CHECK_BYTES], packed[_CHECK_BYTES:]
-        if len(content) < _HEADER.size or crc32(content) != int.from_bytes(check, "little"):
-            raise BadInput("the stored canvas is damaged")
-        channels, rows, columns, top, left, height, width = _HEADER.unpack_from(content)
+        channels, rows, columns, top, left, height, width = _HEADER.unpack_from(packed)
         pixels = np.empty((channels, rows, columns), np.float32)
-        planes = np.frombuffer(pa.decompress(content[_HEADER.size :], pixels.nbytes, "zstd"), np.uint8)
+        planes = np.frombuffer(pa.decompress(packed[_HEADER.size :], pixels.nbytes, "zstd"), np.uint8)
         _join_bytes(planes.reshape(4, -1), pixels.reshape(-1).view(np.uint32))
         return cls(pixels, top, left, (height, width))
 

@@ -13,14 +13,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flareless.featurizing import estimate, inputs
+from flareless.featurizing import estimate, inputs, kept_canvases
 from flareless.featurizing.estimate import Load
 from flareless.featurizing.families.base import Family
 from flareless.featurizing.reading.rules import FrameRule
 from flareless.featurizing.task import Task, frames_near, pack
 from flareless.store import columns, schemas
 from flareless.store.columns import Array
-from flareless.store.contents import feature_rows
+from flareless.store.contents import canvases, feature_rows
 from flareless.store.storage import objects
 from flareless.store.storage.entry import new_name
 from flareless.store.store import Store
@@ -47,6 +47,7 @@ class Plan:
     records: pa.Table
     frames: pa.Table
     rejected: pa.Table
+    keep_canvases: bool = True
 
     @property
     def frame_rules(self) -> set[FrameRule]:
@@ -114,8 +115,12 @@ def make_plan(store: Store, families: Sequence[Family], selection: Selection = E
 
 
 def places(plan: Plan, records: pa.Table) -> list[str]:
-    """The buckets that hold these records' files, with "/" for this machine."""
-    uris = [table[name] for table in (records, plan.frames) for name in table.column_names if name.endswith("uri")]
+    """The buckets that hold the files which these records need, with "/" for this machine."""
+    unserved = {family: kept_canvases.need_files(records, family) for family in plan.families}
+    records = records.filter(np.any(list(unserved.values()), axis=0))
+    framed = any(family.frame_rules and needed.any() for family, needed in unserved.items())
+    tables = [records, plan.frames] if framed else [records]
+    uris = [table[name] for table in tables for name in table.column_names if name.endswith("uri")]
     spares = [pc.list_flatten(records[name]) for name in records.column_names if name.endswith("_spares")]
     uris += [pc.struct_field(copies, "uri") for copies in spares]
     found = set()
@@ -163,13 +168,16 @@ def write_tasks(
     )
     load = estimate.load(plan.families, records, plan.frames, remote)
     pa.default_memory_pool().release_unused()
+    # Any canvas may have to be drawn, since a stored one can turn out to be damaged.
+    puts = 1 + canvases.PUTS * len(kept_canvases.kinds(plan.families)) if plan.keep_canvases else 1
     hashes = tuple(family.hash for family in plan.families)
     time, taken = columns.array(records, "time"), columns.array(plan.frames, "time")
     for number, (start, stop) in enumerate(itertools.pairwise(bounds.tolist())):
         near, offset = frames_near(taken, plan.families, time[start], time[stop - 1]), content.tell()
         sizes = content.write(pack(records[start:stop].cast(plain))), content.write(pack(plan.frames[near]))
         each = float(load.seconds[start:stop].mean()), float(load.gets[start:stop].mean())
-        tasks.append(Task(store.root, hashes, f"{run}-{number:06d}", key, offset, *sizes, 0, stop - start, *each))
+        one = Task(store.root, hashes, f"{run}-{number:06d}", key, offset, *sizes, 0, stop - start, *each)
+        tasks.append(dataclasses.replace(one, puts=puts, keep_canvases=plan.keep_canvases))
     store.write(key, content.getbuffer())
     return [tasks[number] for number in spread(len(tasks))]
 

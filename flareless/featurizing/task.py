@@ -1,4 +1,4 @@
-"""The stateless function that a worker runs: a slice of the plan in, one Parquet object out."""
+"""The stateless function that a worker runs: a slice of the plan in, its feature rows and canvases out."""
 
 from __future__ import annotations
 
@@ -20,8 +20,10 @@ from flareless import startup
 from flareless.errors import BadInput, StorageError
 from flareless.fanout.calls import Demand
 from flareless.fanout.worker import pace
+from flareless.featurizing import kept_canvases
 from flareless.featurizing.families import registry
 from flareless.featurizing.families.base import Family, Row
+from flareless.featurizing.kept_canvases import Keeper, needs_files
 from flareless.featurizing.reading.frames import Fields
 from flareless.featurizing.reading.patch import Patch, Slot
 from flareless.featurizing.reading.prefetch import Prefetched
@@ -67,10 +69,16 @@ class Task:
     stop: int
     seconds_each: float
     gets_each: float
+    puts: int = 1
+    keep_canvases: bool = False
 
     @property
     def size(self) -> int:
         return self.stop - self.first
+
+    @property
+    def output(self) -> str:
+        return f"{self.name}-{self.first}-{self.stop}"
 
     def part(self, first: int, stop: int) -> Task:
         return dataclasses.replace(self, first=self.first + first, stop=self.first + stop)
@@ -80,7 +88,7 @@ class Task:
 
     def demand(self) -> Demand:
         # A cold worker also reads each recipe, and a few records need several AIA frames.
-        return Demand(self.size * self.seconds_each, self.size * self.gets_each + 4 * len(self.recipes), 1)
+        return Demand(self.size * self.seconds_each, self.size * self.gets_each + 4 * len(self.recipes), self.puts)
 
 
 def pack(table: pa.Table) -> bytes:
@@ -126,10 +134,15 @@ def _wanted(record: Fields, families: Sequence[Family]) -> list[Family]:
     return [family for family in families if record[family.hash] is not None]
 
 
+def _unserved(record: Fields, families: Sequence[Family]) -> list[Family]:
+    """Those wanted that no stored canvas serves."""
+    return [family for family in families if needs_files(record, family)]
+
+
 def _remote_segments(records: Sequence[Fields], families: Sequence[Family]) -> list[tuple[str, int]]:
     files = []
     for record in records:
-        for name in sorted({name for family in _wanted(record, families) for name in family.usual_segments}):
+        for name in sorted({name for family in _unserved(record, families) for name in family.usual_segments}):
             if objects.is_remote(record[f"{name}_uri"] or "") and not record[f"{name}_problem"]:
                 files.append((record[f"{name}_uri"], record[f"{name}_size"]))
     return files
@@ -141,7 +154,7 @@ def open_slot(
     """With `fetchers`, the segments are asked for and the frames are cut now."""
     slot = Slot(near, Prefetched(fetchers, _remote_segments(records, families) if fetchers else ()))
     for record in records:
-        slot.add(record, {rule for family in _wanted(record, families) for rule in family.frame_rules})
+        slot.add(record, {rule for family in _unserved(record, families) for rule in family.frame_rules})
     if fetchers:
         for rule in dict.fromkeys(rule for family in families for rule in family.usual_frames):
             slot.search(rule)
@@ -155,7 +168,7 @@ def computing(families: Sequence[Family]) -> Iterator[Computers]:
         yield {family: stack.enter_context(family.computing()) for family in families}
 
 
-def compute_slot(slot: Slot, computers: Computers) -> list[Done]:
+def compute_slot(slot: Slot, computers: Computers, keeper: Keeper | None = None) -> list[Done]:
     """A row for each family that a record has a fingerprint for."""
     done = []
     for patch in slot.patches:
@@ -167,6 +180,8 @@ def compute_slot(slot: Slot, computers: Computers) -> list[Done]:
             except BadInput as error:
                 row = Row(reason=str(error))
             done.append(Done(patch.fields, family.hash, row, patch.trouble))
+        if keeper:
+            keeper.add(patch)
         patch.close()
     return done
 
@@ -177,15 +192,16 @@ def extract(records: Sequence[Fields], frames: Sequence[Fields], families: Seque
         return compute_slot(open_slot(records, frames, families), computers)
 
 
-def _slots(
-    records: Sequence[Fields], frames: Sequence[Fields], families: Sequence[Family]
+def slots_of(
+    store: Store, records: Sequence[Fields], frames: Sequence[Fields], families: Sequence[Family]
 ) -> Generator[Slot, None, None]:
     """As many time slots as there is time for, and at least one. Those in a bucket are read ahead."""
     taken = [frame["time"] for frame in frames]
     remote = bool(_remote_segments(records, families))
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as fetchers, ThreadPoolExecutor(_SLOTS_AT_ONCE) as openers:
         ahead: deque[Any] = deque()
-        for number, (time, group) in enumerate(itertools.groupby(records, lambda record: record["time"])):
+        served = kept_canvases.fetched(store, records, families)
+        for number, (time, group) in enumerate(itertools.groupby(served, lambda record: record["time"])):
             if number and pace.time_is_up():
                 break
             near = frames[frames_near(taken, families, time, time)]
@@ -203,16 +219,21 @@ def run_task(task: Task) -> int:
     """Write the rows of the leading time slots that could be done, and return how many records that is."""
     records, frames = _read_slice(task)
     families = [prepared(task.root, recipe_hash) for recipe_hash in task.recipes]
+    store, keeper = Store(task.root), Keeper(families if task.keep_canvases else ())
     done, count = [], 0
-    with computing(families) as computers, contextlib.closing(_slots(records, frames, families)) as slots:
+    with computing(families) as computers, contextlib.closing(slots_of(store, records, frames, families)) as slots:
         try:
             for slot in slots:
-                done += compute_slot(slot, computers)
+                done += compute_slot(slot, computers, keeper)
                 count += len(slot.patches)
+                if keeper.full:
+                    break
         except StorageError:
             if not count:
                 raise
-    _write(task.part(0, count), done)
+    finished = task.part(0, count)
+    keeper.write(store, finished.output)  # First, so that no row is left without its canvas.
+    _write(finished, done)
     return count
 
 
@@ -229,7 +250,7 @@ def _write(task: Task, done: Sequence[Done]) -> None:
     by_recipe = [[one for one in done if one.recipe == recipe] for recipe in task.recipes]
     groups = [_table(own) for own in by_recipe if own]
     if groups:
-        feature_rows.write(Store(task.root), f"{task.name}-{task.first}-{task.stop}", groups)
+        feature_rows.write(Store(task.root), task.output, groups)
 
 
 def _table(done: Sequence[Done]) -> pa.Table:

@@ -4,30 +4,36 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 
+from flareless import rendering
 from flareless.arguments import checked_choice, typed, words
 from flareless.errors import FlarelessError, UsageError
+from flareless.jobs import canvas_file
 from flareless.learn import comparisons
 from flareless.learn.data.dataset import Dataset, Target, assemble, kept_records, labelled
+from flareless.learn.data.families import split_names
 from flareless.store import columns, outputs, schemas
 from flareless.store.store import Location, Store
 from flareless.sun import goes, times
 
-TABLES = ("records", "flares", "features", "dataset")
+TABLES = ("records", "flares", "features", "dataset", "canvases")
 
 _VALUES_PER_CHUNK, _ROWS_PER_CHUNK = 1 << 26, 1 << 17
 
 
 @dataclass(frozen=True)
-class Exported:
+class Exported(rendering.Tabular):
+    """`reasons` counts the canvases that were not kept and could not be drawn again."""
+
     path: str
     rows: int
     columns: int
     simulated: bool
+    reasons: dict[str, int] = field(default_factory=dict)
 
 
 @typed
@@ -49,13 +55,20 @@ def export(
 
     Rows are in time order and are streamed, so the table may be larger than memory. `groups` adds the column `group`:
     HARPs that share a NOAA region share their flares, and must stay on one side of a split.
+
+    `canvases` writes what the filters saw to an .arrow file for `CanvasDataset`, always with labels and groups.
     """
     table, features = checked_choice("the table", table, TABLES), "+".join(words(features))
     if (features or recipe or groups) and table in ("records", "flares"):
-        raise UsageError(f"--features, --recipe and --groups are for the tables features and dataset, not for {table}")
-    path, period = outputs.output_path(out, ".parquet", ".csv"), times.period(start, end)
-    target, scale = Target.of(horizon, goes_class), goes.checked_scale(scale)
+        raise UsageError(f"--features, --recipe and --groups are for features, dataset and canvases, not for {table}")
+    path = canvas_file.output_path(out) if table == "canvases" else outputs.output_path(out, ".parquet", ".csv")
+    period, target, scale = times.period(start, end), Target.of(horizon, goes_class), goes.checked_scale(scale)
     opened = Store.open(store)
+    if table == "canvases":
+        from flareless.jobs.export_canvases import CanvasExport  # It loads the compiled kernels.
+
+        job = CanvasExport(opened, split_names(features) if features else [], recipe, period)
+        return Exported(str(path), *job.write(path, target, scale), opened.simulated, dict(job.reasons))
     if table == "records":
         chunks = iter([_records(opened, period)])
     elif table == "flares":

@@ -79,7 +79,7 @@ class Bank(Family):
 
             def compute(patch: Patch) -> Row:
                 drawn = patch.canvas(self.canvas)
-                return Row(features(drawn.pixels), cropped=drawn.cropped)
+                return Row(features(drawn.image), cropped=drawn.cropped)
 
             yield compute
 

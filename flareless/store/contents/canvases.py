@@ -9,9 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import hashlib
 import itertools
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -20,6 +18,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from isal.isal_zlib import crc32
 
 from flareless.errors import StorageError
 from flareless.store import columns
@@ -28,28 +27,29 @@ from flareless.store.schemas import TIME
 from flareless.store.store import Store
 
 FOLDER = "canvases"
+PUTS = 2  # For each kind that a task draws.
 # A record has a canvas, or else a `reason` and a length of zero.
 PLACE = pa.schema(
     [
         ("object", pa.string()),
         ("offset", pa.int64()),
         ("length", pa.int32()),
+        ("crc32", pa.uint32()),
         ("cropped", pa.bool_()),
         ("reason", pa.string()),
     ]
 )
 INDEX = pa.schema([("harpnum", pa.int32()), ("time", TIME), ("inputs", pa.uint64()), *PLACE])
-BYTES_AT_ONCE = 8 << 20
+_BYTES_AT_ONCE = 8 << 20
 # Reading through a gap this long costs less than another request.
-LONGEST_GAP = 512 << 10
-
+_LONGEST_GAP = 512 << 10
 _WORTH_CACHING = 64
 
 Place = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
-class Drawn:
+class Kept:
     """A record's packed canvas, or the reason that it has none. `inputs` is the fingerprint of what was read."""
 
     harpnum: int
@@ -60,22 +60,19 @@ class Drawn:
     reason: str | None = None
 
 
-def kind_of(settings: Mapping[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]
-
-
 def stored_bytes(store: Store) -> int:
     return sum(store.sizes(FOLDER).values())
 
 
-def write(store: Store, kind: str, name: str, drawn: Sequence[Drawn]) -> None:
+def write(store: Store, kind: str, name: str, kept: Sequence[Kept]) -> None:
     """Where objects disagree on a record with the same inputs, the name that sorts last wins."""
-    drawn = sorted(drawn, key=lambda one: (one.time, one.harpnum))
-    lengths = np.array([len(one.packed) for one in drawn], np.int64)
-    cells: dict[str, Any] = {"object": [name] * len(drawn), "offset": np.cumsum(lengths) - lengths, "length": lengths}
+    kept = sorted(kept, key=lambda one: (one.time, one.harpnum))
+    lengths = np.array([len(one.packed) for one in kept], np.int64)
+    cells: dict[str, Any] = {"object": [name] * len(kept), "offset": np.cumsum(lengths) - lengths, "length": lengths}
+    cells["crc32"] = [crc32(one.packed) for one in kept]
     for field in ("harpnum", "time", "inputs", "cropped", "reason"):
-        cells[field] = [getattr(one, field) for one in drawn]
-    store.write(f"{FOLDER}/{kind}/{name}.pixels", b"".join(one.packed for one in drawn))
+        cells[field] = [getattr(one, field) for one in kept]
+    store.write(f"{FOLDER}/{kind}/{name}.pixels", b"".join(one.packed for one in kept))
     store.write_parquet(f"{FOLDER}/{kind}/{name}.parquet", [columns.build(INDEX, cells)], write_statistics=False)
 
 
@@ -103,8 +100,8 @@ def index(store: Store, kind: str, save: bool = False) -> pa.Table:
     return known
 
 
-def places(known: pa.Table, records: pa.Table, inputs: Array) -> pa.Table:
-    """Where each record's canvas of these inputs lies, or a row of nulls."""
+def places(known: pa.Table, records: pa.Table, inputs: Array) -> pa.ChunkedArray:
+    """The PLACE of each record's canvas of these inputs, or null."""
 
     def identities(table: pa.Table, fingerprints: Array) -> Array:
         return columns.record_keys(table).view(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + fingerprints
@@ -114,23 +111,35 @@ def places(known: pa.Table, records: pa.Table, inputs: Array) -> pa.Table:
     order = np.lexsort((age, stored))
     latest = order[columns.run_bounds(stored[order])[1:] - 1]
     found = np.r_[latest, -1][columns.find(stored[latest], identities(records, inputs))]
-    return columns.take(known.select(PLACE.names), found)
+    every = pa.StructArray.from_arrays([known[name].combine_chunks() for name in PLACE.names], PLACE.names)
+    return pa.chunked_array([every.take(pa.array(found, mask=found < 0))])
 
 
-def read(store: Store, kind: str, wanted: Sequence[Place], pool: Executor) -> Iterator[memoryview]:
-    """The bytes at each place in turn, fetched a few megabytes at a time and one step ahead.
+def cost_of_reading(wanted: pa.ChunkedArray) -> tuple[Array, Array]:
+    """About how many GETs and bytes each of these places adds to those before it."""
+    table = pa.Table.from_struct_array(wanted)
+    name = table["object"].combine_chunks().dictionary_encode().indices.to_numpy()
+    order = np.lexsort((columns.array(table, "offset"), name))
+    offset, length = columns.array(table, "offset")[order], columns.array(table, "length")[order]
+    gap = offset - np.roll(offset + length, 1)
+    joined = (name[order] == np.roll(name[order], 1)) & (gap >= 0) & (gap <= _LONGEST_GAP)
+    gets, size = np.empty((2, len(table)))
+    gets[order] = np.where(joined, 0, 1) + length / _BYTES_AT_ONCE
+    size[order] = length + np.where(joined, gap, 0)
+    return gets, size
 
-    Bytes that are gone come out short, and whoever unpacks them finds that out.
-    """
+
+def read(store: Store, kind: str, wanted: Sequence[Place], pool: Executor) -> Iterator[memoryview | None]:
+    """Each place's bytes, fetched a few megabytes at a time and one step ahead. None if damaged or gone."""
     ends = np.cumsum([place["length"] for place in wanted], dtype=np.int64)
-    bounds = columns.run_bounds(ends // BYTES_AT_ONCE).tolist()
+    bounds = columns.run_bounds(ends // _BYTES_AT_ONCE).tolist()
     requests = (pool.submit(_read_together, store, kind, wanted[a:b]) for a, b in itertools.pairwise(bounds))
     for request, _ahead in itertools.pairwise(itertools.chain(requests, [None])):
         assert request is not None
         yield from request.result()
 
 
-def _read_together(store: Store, kind: str, wanted: Sequence[Place]) -> list[memoryview]:
+def _read_together(store: Store, kind: str, wanted: Sequence[Place]) -> list[memoryview | None]:
     """Canvases that lie near each other share a request."""
     found = [memoryview(b"")] * len(wanted)
     spans = sorted((one["object"], one["offset"], one["offset"] + one["length"], at) for at, one in enumerate(wanted))
@@ -138,7 +147,7 @@ def _read_together(store: Store, kind: str, wanted: Sequence[Place]) -> list[mem
     for name, start, stop, at in spans:
         if start == stop:
             continue
-        if not runs or runs[-1][-1][0] != name or start - runs[-1][-1][2] > LONGEST_GAP:
+        if not runs or runs[-1][-1][0] != name or start - runs[-1][-1][2] > _LONGEST_GAP:
             runs.append([])
         runs[-1].append((name, start, stop, at))
     for run in runs:
@@ -147,4 +156,4 @@ def _read_together(store: Store, kind: str, wanted: Sequence[Place]) -> list[mem
             content = memoryview(store.read(f"{FOLDER}/{kind}/{name}.pixels", first, last - first))
             for _, start, stop, at in run:
                 found[at] = content[start - first : stop - first]
-    return found
+    return [content if crc32(content) == one["crc32"] else None for one, content in zip(wanted, found, strict=True)]
