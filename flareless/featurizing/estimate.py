@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -81,7 +82,7 @@ def load(families: Sequence[Family], records: pa.Table, frames: pa.Table, remote
     return Load(seconds, gets, size, 1 + canvases.PUTS * len(drawn))
 
 
-def timed(store: Store, expected: Load, families: Sequence[Family], records: pa.Table, frames: pa.Table) -> Load:
+def timed(expected: Load, families: Sequence[Family], records: pa.Table, frames: pa.Table, store: Any = None) -> Load:
     """Rescale to this machine, by computing a few time slots from across the period and keeping nothing."""
     bounds = columns.run_bounds(columns.array(records, "time"))
     taken, keeper = columns.array(frames, "time"), kept_canvases.Keeper(families)

@@ -248,12 +248,12 @@ def give_up(task: Task, reason: str) -> None:
 
 def _write(task: Task, done: Sequence[Done]) -> None:
     by_recipe = [[one for one in done if one.recipe == recipe] for recipe in task.recipes]
-    groups = [_table(own) for own in by_recipe if own]
+    groups = [table_of(own) for own in by_recipe if own]
     if groups:
         feature_rows.write(Store(task.root), task.output, groups)
 
 
-def _table(done: Sequence[Done]) -> pa.Table:
+def table_of(done: Sequence[Done]) -> pa.Table:
     rows = [one.row for one in done]
     values = [np.empty(0, np.float32) if row.values is None else row.values for row in rows]
     offsets = np.cumsum([0, *map(len, values)], dtype=np.int32)
@@ -268,3 +268,6 @@ def _table(done: Sequence[Done]) -> pa.Table:
         "values": pa.ListArray.from_arrays(offsets, np.concatenate(values)),
     }
     return columns.build(schemas.FEATURE_ROWS, cells)
+
+
+_table = table_of
