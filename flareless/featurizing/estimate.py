@@ -19,7 +19,6 @@ from flareless.store import columns
 from flareless.store.columns import Array
 from flareless.store.contents import canvases
 from flareless.store.storage import meter
-from flareless.store.store import Store
 
 # One AVX2 core on real records at the paper's settings, rounded up from `python -m benchmarks.cloud records`.
 _DECODE_SECONDS_PER_BYTE = 5e-9
