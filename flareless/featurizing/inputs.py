@@ -20,7 +20,7 @@ from flareless.store.columns import Array
 from flareless.store.store import Store
 from flareless.sun.slots import Selection
 
-_NATIVE_UP_TO = 0.63
+_NATIVE_WITHIN = 0.03
 
 
 def segment_files(
@@ -162,7 +162,9 @@ def _kinds(frames: pa.Table) -> Array:
     """Frames of one kind give features that can be compared: "0.6" is level 1, and "2.4" the synoptic series."""
     cd11, cd12, cd21, cd22 = (columns.array(frames, name) for name in ("cd1_1", "cd1_2", "cd2_1", "cd2_2"))
     scale = np.sqrt(np.abs(cd11 * cd22 - cd12 * cd21))
-    scales, which = np.unique(np.where(scale > _NATIVE_UP_TO, scale.round(1), PLATE_SCALE), return_inverse=True)
+    scales, which = np.unique(
+        np.where(np.abs(scale - PLATE_SCALE) > _NATIVE_WITHIN, scale.round(1), PLATE_SCALE), return_inverse=True
+    )
     kinds = np.array([f"{one:.1f}" for one in scales], object)[which]
     kinds[_corrected(frames)] += "-corrected"
     return kinds

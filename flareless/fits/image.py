@@ -40,8 +40,13 @@ def _word_sum(content: Any) -> int:
 class Header:
     """Keywords, parsed only when asked for."""
 
-    def __init__(self, cards: dict[str, str]) -> None:
-        self.cards = cards
+    def __init__(self, cards: dict[str, str], text_of_cards: str = "") -> None:
+        self.cards, self.text_of_cards = cards, text_of_cards
+
+    @property
+    def history(self) -> str:
+        lines = (self.text_of_cards[at : at + 80] for at in range(0, len(self.text_of_cards), 80))
+        return "".join(line[8:] for line in lines if line.startswith("HISTORY"))
 
     def __contains__(self, name: str) -> bool:
         return f"{name:8}=" in self.cards
@@ -136,7 +141,10 @@ class FitsImage:
         return content
 
     def _header_at(self, start: int, inherited: dict[str, str]) -> tuple[Header, int]:
-        while not (found := _END_CARD.match(self._head, start, MAX_HEADER_BYTES)):
+        while True:
+            found = _END_CARD.match(self._head, start, MAX_HEADER_BYTES)
+            if found:
+                break
             more = self._fetch(len(self._head), len(self._head)) if len(self._head) < MAX_HEADER_BYTES else b""
             if not more:
                 raise BadInput("the header has no end; the file is cut short or damaged")
@@ -144,7 +152,7 @@ class FitsImage:
         text, self._header_start = found[0].decode("latin-1"), start
         cards = {text[at : at + 9]: text[at + 9 : at + 80] for at in range(0, len(text), 80)}
         inherited = {name: value for name, value in inherited.items() if name not in ("DATASUM =", "CHECKSUM=")}
-        return Header(inherited | cards), -(-found.end() // _BLOCK) * _BLOCK
+        return Header(inherited | cards, text), -(-found.end() // _BLOCK) * _BLOCK
 
     def _check_sum(self) -> None:
         if not self.header.text("DATASUM").isdecimal():

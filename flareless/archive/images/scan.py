@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import pyarrow as pa
 
 from flareless import progress
 from flareless.archive.batch import Batch
 from flareless.archive.images import headers, sidecars
-from flareless.store import schemas
+from flareless.archive.images.registrar import Options, Registrar
+from flareless.errors import BadInput
+from flareless.store import columns, schemas
 from flareless.store.columns import Array
 from flareless.store.storage import objects
 from flareless.store.store import Store
@@ -17,36 +19,57 @@ from flareless.tables import inputs
 from flareless.tables.headings import Layout
 from flareless.tables.inputs import InputFile
 
+_FITS_BLOCK = 2880
+
 
 def register(
     store: Store,
     batch: Batch,
     files: Sequence[InputFile],
-    copy: bool,
-    named: set[str],
+    options: Options,
+    named: Collection[str],
     layout: Layout = sidecars.LAYOUT,
 ) -> None:
-    """Register the FITS files that are new or changed, and count the others."""
-    known: dict[str, int] = {}
-    for table in (schemas.SEGMENT_FILES, schemas.FRAMES):
-        rows = store.table(table, ["stamp", "copy", "problem"])
-        rows = rows.filter(rows["problem"].is_null())
-        rows = rows.filter(rows["copy"].is_valid()) if copy else rows
-        known |= zip(rows["source"].to_pylist(), rows["stamp"].to_pylist(), strict=True)
-    beside = sidecars.KeywordRows(files, layout)
-    registrar = headers.Registrar(store, batch, copy, beside.of)
+    """Register the FITS files that are new or changed, and count the others. Any file that is `named` is tried."""
+    known = _known_stamps(store, options)
+    registrar = Registrar(store, batch, options, sidecars.KeywordRows(files, layout).of)
     with progress.bar("ingest images", len(files), "files") as bar:
         for file in files:
             for source in inputs.unpacked(file):
-                is_image = source.name.lower().endswith(headers.SUFFIXES) and not headers.is_unused_segment(source)
                 if known.get(source.name) == source.stamp:
                     batch.passed_over["unchanged_files"] += 1
-                elif is_image or source.problem or source.name in named:
+                elif source.problem or source.name in named or _is_image(source):
                     with batch.reading(source.name) as reasons:
                         reasons += registrar.register(source)
                 else:
                     batch.passed_over["other_files"] += 1
             bar.update()
+
+
+def _known_stamps(store: Store, options: Options) -> dict[str, int]:
+    """Of the files that are registered as these options would register them."""
+    known: dict[str, int] = {}
+    for table in (schemas.SEGMENT_FILES, schemas.FRAMES):
+        rows = store.table(table, ["stamp", "copy", "problem", "corrected"])
+        rows = rows.filter(rows["problem"].is_null())
+        if options.copy:
+            rows = rows.filter(rows["copy"].is_valid())
+        if "corrected" in rows.column_names:
+            rows = rows.filter(columns.array(rows, "corrected", False) == options.corrected)
+        known |= zip(rows["source"].to_pylist(), rows["stamp"].to_pylist(), strict=True)
+    return known
+
+
+def _is_image(source: InputFile) -> bool:
+    """By its name, or else by its first bytes."""
+    if headers.is_unused_segment(source.name):
+        return False
+    if headers.is_named_as_fits(source.name):
+        return True
+    try:
+        return source.size % _FITS_BLOCK == 0 and source.read(0, 9) == b"SIMPLE  ="
+    except BadInput:  # Registering it says why it cannot be read.
+        return True
 
 
 def refresh(store: Store, reaches: Callable[[pa.Table], Array]) -> None:
@@ -67,5 +90,6 @@ def refresh(store: Store, reaches: Callable[[pa.Table], Array]) -> None:
                 except OSError:
                     continue  # Its rows stay good. A task that needs the file says that it is gone.
     if changed:
-        register(store, batch := Batch(), changed, False, {source.name for source in changed})
+        batch = Batch()
+        register(store, batch, changed, Options(nrt=None), {source.name for source in changed})
         batch.save(store)

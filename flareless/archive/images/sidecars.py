@@ -48,7 +48,7 @@ class KeywordRows:
 
     def _tables(self) -> Iterator[tuple[str, list[dict[str, str]]]]:
         for file in self._files:
-            if file.name.lower().removesuffix(".gz").endswith(headers.SUFFIXES):
+            if headers.is_named_as_fits(file.name.removesuffix(".gz")):
                 continue
             for source in inputs.unpacked(file):
                 if source.name.lower().endswith(_TABLES):
