@@ -32,11 +32,12 @@ def featurize(
     shard: Annotated[
         str | None, Option(help="Only the K-th of N disjoint parts, with K from 0, for job arrays.", metavar="K/N")
     ] = None,
-    backend: o.Backend = "localhost",
+    backend: o.Backend = None,
     budget: o.Budget = None,
     workers: o.Workers = None,
     records_per_task: Annotated[int | None, Option(help="[default: a batch of time slots]")] = None,
     timeout: Annotated[float | None, Option(help="Seconds that your own function may take for a record.")] = None,
+    keep_canvases: Annotated[bool, Option(help="Keep what the filters saw, so later recipes read no FITS.")] = True,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Give records, bytes, calls, time and dollars, and spend nothing.")
     ] = False,

@@ -20,7 +20,7 @@ from flareless.arguments import typed
 from flareless.errors import FlarelessError, UsageError
 from flareless.fanout.calls import Work
 from flareless.fanout.session import Session
-from flareless.featurizing import estimate, inputs, task
+from flareless.featurizing import estimate, inputs, kept_canvases, task
 from flareless.featurizing import plan as planning
 from flareless.featurizing.estimate import Estimate
 from flareless.featurizing.families import function
@@ -81,6 +81,7 @@ def featurize(
     budget: float | None = None,
     workers: int | None = None,
     records_per_task: int | None = None,
+    keep_canvases: bool = True,
     timeout: float = function.TIMEOUT_SECONDS,
     dry_run: bool = False,
 ) -> Featurized:
@@ -89,6 +90,7 @@ def featurize(
     `features` defaults to every built-in family that the store's images can give, and `recipe` to the paper's.
     It may also name FILE.py:FUNCTION, or be a function of one `Record`, which gets `timeout` seconds for each.
     `shard` is "K/N", for the K-th of N disjoint parts, with K from 0.
+    With `keep_canvases`, what the filters saw stays in the store, and later recipes read that and no FITS file.
     """
     session = Session(backend, workers, budget)
     if records_per_task is not None and records_per_task < 1:
@@ -110,6 +112,7 @@ def featurize(
         if not dry_run:
             inputs.keep_kinds(opened, plan.frame_rules, plan.frames, columns.array(plan.records, "time"))
         plan = _timed(plan.shard(*part), timeout)
+        plan = dataclasses.replace(plan, keep_canvases=keep_canvases)
         job = _Job(opened, session, plan, records_per_task)
         before = after = feature_rows.index(opened, save=not dry_run)
         if job.try_functions(dry_run):
@@ -179,15 +182,17 @@ class _Job:
         return load, planning.task_bounds(time, load, width, session.workers, remote, affordable)
 
     def estimate(self, missing: pa.Table, timed: bool) -> Estimate:
+        missing = kept_canvases.located(self.store, self.plan.families, missing)
         backend, (load, bounds) = self.session.backend, self._cut(missing, math.inf)
         if timed and not backend.cloud:
-            load = estimate.timed(load, self.plan.families, missing, self.plan.frames)
+            load = estimate.timed(load, self.plan.families, missing, self.plan.frames, self.store)
         return estimate.total(load, len(bounds) - 1, self.session.workers, backend.tariff(False), backend.cloud)
 
     def run(self, missing: pa.Table) -> bool:
         """Whether there was anything to do."""
         if not len(missing):
             return False
+        missing = kept_canvases.located(self.store, self.plan.families, missing, save=True)
         with scratch.temporary(self.store) as folder, progress.bar("featurize", len(missing), "records") as bar:
             _, bounds = self._cut(missing, self.session.free_usd)
             tasks = planning.write_tasks(self.store, folder, self.plan, missing, bounds, self.session.backend.cloud)

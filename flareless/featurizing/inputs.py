@@ -137,9 +137,7 @@ def _lacks_calibration(response: pa.Table, rule: FrameRule) -> str | None:
 
 
 def _corrected(frames: pa.Table) -> Array:
-    return (
-        columns.array(frames, "corrected", False) if "corrected" in frames.column_names else np.zeros(len(frames), bool)
-    )
+    return columns.array(frames, "corrected", False)
 
 
 def _degradation(response: pa.Table, rule: FrameRule, frames: pa.Table) -> tuple[Array, Array]:

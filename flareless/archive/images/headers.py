@@ -24,12 +24,12 @@ FRAME_KEYWORDS = (
 )
 
 # Downloads are also saved as name_fits, name.fits.1 and name (1).fits.
-_ENDING = r"( ?\(\d+\))?[._](fits|fit|fts|fz)(\.\d+)?"
+_ENDING = r"( ?\(\d+\))?[._](fits|fit|fts|fz)(\.fz)?(\.\d+)?"
 _FITS_NAME = re.compile(rf"{_ENDING}$", re.IGNORECASE)
 _UNUSED_SEGMENT = re.compile(rf"TAI[._](\w+_err|continuum|dopplergram){_ENDING}$", re.IGNORECASE)
 _RECORD_IN_PATH = re.compile(r"(?<!\d)(\d{1,6})[._/]+(\d{4}\.?\d\d\.?\d\d_\d\d:?\d\d:?\d\d_TAI)", re.IGNORECASE)
 _SEGMENT_NAMES = {name.lower(): name for name in schemas.SEGMENTS}
-_SEGMENT_IN_NAME = re.compile(rf"(?:^|[._:-])({'|'.join(_SEGMENT_NAMES)})({_ENDING}|\.[a-z]+)*$", re.IGNORECASE)
+_SEGMENT_IN_NAME = re.compile(rf"(?:^|[._:-])({'|'.join(_SEGMENT_NAMES)})(?:{_ENDING})?(?:\.[a-z]+)*$", re.IGNORECASE)
 _CEA_DEGREES = 0.03
 _FURTHEST_FROM_SLOT = 150_000
 _GAUSS_PER_UNIT = {

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from flareless.archive.batch import Batch
 from flareless.archive.images import headers
@@ -52,10 +54,7 @@ class Registrar:
         try:
             image = FitsImage(source.read, source.size)
         except BadInput as error:
-            # The name may still say whose file it is, so that the record can be set aside with this reason.
-            with contextlib.suppress(BadInput):
-                row |= headers.identity(source.name, Header({}), self._options.nrt)
-                self._batch.add_row(schemas.SEGMENT_FILES, row | {"problem": str(error)})
+            self._add_unreadable(source.name, row | {"problem": str(error)})
             raise
         is_frame = "AIA" in (image.header.text("TELESCOP") + image.header.text("INSTRUME")).upper()
         if not any(name in image.header for name in ("T_REC", "T_OBS", "DATE-OBS", "DATE_OBS")):
@@ -80,6 +79,24 @@ class Registrar:
             row["problem"], faults = str(error), [str(error)]
         self._batch.add_row(schemas.FRAMES if is_frame else schemas.SEGMENT_FILES, row)
         return faults
+
+    def _add_unreadable(self, name: str, row: dict[str, Any]) -> None:
+        """Its earlier registration or its name may still say whose file it is, so that the record gets this reason."""
+        with contextlib.suppress(BadInput):
+            self._batch.add_row(schemas.SEGMENT_FILES, row | headers.identity(name, Header({}), self._options.nrt))
+            return
+        for table, (earlier, places) in self._registered.items():
+            if name in places:
+                self._batch.add_row(table, earlier.slice(places[name], 1).to_pylist()[0] | row | {"copy": None})
+
+    @functools.cached_property
+    def _registered(self) -> dict[schemas.Table, tuple[pa.Table, dict[str, int]]]:
+        """Each table of files, and where each file stands in it."""
+        found = {table: self._store.table(table) for table in (schemas.SEGMENT_FILES, schemas.FRAMES)}
+        return {
+            table: (rows, {name: at for at, name in enumerate(rows["source"].to_pylist())})
+            for table, rows in found.items()
+        }
 
     def _copied(self, source: InputFile) -> str | None:
         out_of_reach = objects.is_remote(self._store.root) and not objects.is_remote(source.name)
@@ -111,7 +128,9 @@ class Registrar:
             record["quality"] = headers.quality(header)
         if "NOAA_ARS" in header or "NOAA_AR" in header:
             every, main = (region_numbers.noaa_numbers(header.text(name)) for name in ("NOAA_ARS", "NOAA_AR"))
-            region_map.add_pairs(self._batch, [(harpnum, every or main)])
+            region_map.add_pairs(
+                self._batch, [(harpnum, every or main)], None if every or not main else schemas.ONE_OF_ITS_REGIONS
+            )
         self._batch.add_row(schemas.RECORDS, record | {"harpnum": harpnum, "time": time})
         self._described.add((harpnum, time))
         return faults[:1]

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+import contextlib
+import os
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import pyarrow as pa
 
 from flareless import progress
+from flareless.archive import removal
 from flareless.archive.batch import Batch
 from flareless.archive.images import headers, sidecars
 from flareless.archive.images.registrar import Options, Registrar
 from flareless.errors import BadInput
-from flareless.store import columns, schemas
+from flareless.store import columns, schemas, tables
 from flareless.store.columns import Array
 from flareless.store.storage import objects
 from flareless.store.store import Store
@@ -26,11 +30,12 @@ def register(
     store: Store,
     batch: Batch,
     files: Sequence[InputFile],
-    options: Options,
+    options: Options | bool,
     named: Collection[str],
     layout: Layout = sidecars.LAYOUT,
 ) -> None:
     """Register the FITS files that are new or changed, and count the others. Any file that is `named` is tried."""
+    options = Options(options) if isinstance(options, bool) else options
     known = _known_stamps(store, options)
     registrar = Registrar(store, batch, options, sidecars.KeywordRows(files, layout).of)
     with progress.bar("ingest images", len(files), "files") as bar:
@@ -75,21 +80,31 @@ def _is_image(source: InputFile) -> bool:
 def refresh(store: Store, reaches: Callable[[pa.Table], Array]) -> None:
     """Register again the files on this machine that have changed since they were registered.
 
-    `reaches` says which segments are of interest.
+    `reaches` says which segments are of interest. Each file stays under the folder that it was ingested with.
     """
-    changed = []
-    for table in (schemas.SEGMENT_FILES, schemas.FRAMES):
-        known = store.table(table, ["stamp", "copy", "harpnum", "time"])
-        if table is schemas.SEGMENT_FILES:
-            known = known.filter(reaches(known))
-        for part in known.filter(known["copy"].is_null()).to_batches(100_000):
-            for name, stamp in zip(part["source"].to_pylist(), part["stamp"].to_pylist(), strict=True):
-                try:
-                    if not objects.is_remote(name) and (entry := objects.file_entry(name)).stamp != stamp:
-                        changed.append(InputFile(name, entry.size, entry.stamp))
-                except OSError:
-                    continue  # Its rows stay good. A task that needs the file says that it is gone.
-    if changed:
-        batch = Batch()
-        register(store, batch, changed, Options(nrt=None), {source.name for source in changed})
-        batch.save(store)
+    segments = store.table(schemas.SEGMENT_FILES, ["stamp", "copy", "harpnum", "time"])
+    frames = store.table(schemas.FRAMES, ["stamp", "copy", "corrected"])
+    corrected = columns.array(frames, "corrected", False)
+    raw = [*_changed(segments.filter(reaches(segments))), *_changed(frames.filter(~corrected))]
+    for is_corrected, changed in ((False, raw), (True, list(_changed(frames.filter(corrected))))):
+        folders = [reading.name for reading in tables.sources(store, ["images"])] if changed else []
+        by_folder = defaultdict(list)
+        for file in changed:
+            above = [folder for folder in folders if f"{file.name}/".startswith(f"{folder}/")]
+            by_folder[max(above, key=len, default=os.path.dirname(file.name))].append(file)
+        for folder, files in by_folder.items():
+            batch, names = Batch(folder), {file.name for file in files}
+            register(store, batch, files, Options(nrt=None, corrected=is_corrected), names)
+            removal.forget_images(store, names.__contains__)
+            batch.save(store)
+
+
+def _changed(known: pa.Table) -> Iterator[InputFile]:
+    for part in known.filter(known["copy"].is_null()).to_batches(100_000):
+        for name, stamp in zip(part["source"].to_pylist(), part["stamp"].to_pylist(), strict=True):
+            if objects.is_remote(name):
+                continue
+            with contextlib.suppress(OSError):  # Its rows stay good. A task that needs the file says that it is gone.
+                entry = objects.file_entry(name)
+                if entry.stamp != stamp:
+                    yield InputFile(name, entry.size, entry.stamp)

@@ -121,4 +121,4 @@ def settle(store: Store, session: Session, family: PixelFunction, plan: Plan) ->
     """Try the function, and store its habits and the rows of the records that were tried."""
     attempts = run(session, family, plan)
     family.agree(store)
-    feature_rows.write(store, new_name(), [task._table(_rows(family, attempts))])
+    feature_rows.write(store, new_name(), [task.table_of(_rows(family, attempts))])

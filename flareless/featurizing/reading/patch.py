@@ -95,6 +95,8 @@ class Patch:
 
     def check_described(self) -> None:
         if not self.fields["described"]:
+            if any(self.fields.get(f"{name}_problem") for name in schemas.SEGMENTS):
+                self.trouble = Trouble.DAMAGED
             raise BadInput(
                 "no keywords (QUALITY, OBS_VR, geometry) in the headers or the store; ingest its keyword row"
             )

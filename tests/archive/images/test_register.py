@@ -106,3 +106,61 @@ def test_local_files_are_copied_to_a_bucket_store(ingest, bucket, tmp_path):
     ingest("images", segment(**CARDS), "a.Br.fits", store=bucket)
     [(copy,)] = rows(bucket, SEGMENT_FILES, "copy")
     assert len(Store.open(bucket).read(copy)) == os.path.getsize(tmp_path / "a.Br.fits")
+
+
+NAME = "hmi.sharp_cea_720s.377.20110215_020000_TAI.Br"
+
+
+@pytest.mark.parametrize("ending", [".fits.1", "_fits", " (2).fits", ".FITS", ".fits.fz"])
+def test_a_download_is_read_under_any_usual_ending(tmp_path, store, ending):
+    files = {NAME + ending: segment(**CARDS), f"aia_171{ending}": frame(171, "2011-02-15T02:00:01Z"), "notes": "text"}
+    files |= {"frame": frame(193, "2011-02-15T02:00:01Z"), NAME + "_err" + ending: segment(**CARDS)}
+    result = flareless.ingest("images", save(tmp_path / "in", files), store=store)
+    assert (result.counts["frames"], result.counts["other_files"], result.set_aside) == (2, 2, 0)
+    assert rows(store, SEGMENT_FILES, "harpnum", "time", "segment") == [(*RECORD, "Br")]
+
+
+@pytest.mark.parametrize(
+    ("name", "cards", "cause"),
+    [
+        ("mdi.smarp_cea_96m.900.20100801_124800_TAI.bitmap.fits", {}, "SMARP"),
+        ("900.20100801_124800_TAI.bitmap.fits", {"TARPNUM": 900}, "SMARP"),
+        ("900.20100801_124800_TAI.Br.fits", {"TELESCOP": "HINODE"}, "from HINODE"),
+        ("hmi.sharp_720s.900.20100801_124800_TAI.bitmap.fits", {}, "CCD"),
+        ("hmi.sharp_cea_720s_nrt/900/20100801_124800_TAI/Br.fits", {}, "--nrt"),
+        ("900.20100801_125400_TAI.Br.fits", {}, "12 minutes apart"),
+    ],
+)
+def test_a_patch_of_another_series_never_becomes_a_harp(tmp_path, store, name, cards, cause):
+    files = {name: segment(**cards), f"{NAME}.fits": segment(**CARDS)}
+    [reason] = flareless.ingest("images", save(tmp_path / "in", files), store=store).reasons
+    assert cause in reason
+    assert rows(store, SEGMENT_FILES, "harpnum") == rows(store, RECORDS, "harpnum") == [(377,)]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (frame(171, "2011-02-15T02:00:01Z", CTYPE1="CRLN-CEA", CUNIT1="deg", CDELT1=0.03, CDELT2=0.03), "CRLN-CEA"),
+        (frame(171, "2011-02-15T02:00:01Z", BUNIT="ph / s"), "not DN or DN/s"),
+        (frame(171, "2011-02-15T02:00:01Z", CUNIT1="solRad"), "CUNIT"),
+        (segment(**CARDS, CDELT1=0.12), "resampled"),
+        (segment(**CARDS, CTYPE1="HGLN-CEA"), "HGLN-CEA"),
+        (segment(**CARDS, BUNIT="km/s"), "not gauss"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_another_projection_or_unit_is_set_aside(tmp_path, store, content, cause):
+    files = {"odd.Bp.fits": content, f"{NAME}.fits": segment(**CARDS)}
+    [reason] = flareless.ingest("images", save(tmp_path / "in", files), store=store).reasons
+    assert cause in reason
+    assert (
+        sum(problem is None for table in (SEGMENT_FILES, FRAMES) for (problem,) in rows(store, table, "problem")) == 1
+    )
+
+
+def test_impossible_parameters_in_a_header_are_left_out_and_its_pixels_stay(ingest, store):
+    result = ingest("images", segment(**CARDS, USFLUX=-3.0, TOTUSJH=900.0, CDELT1=0.03), f"{NAME}.fits")
+    assert "USFLUX is -3" in result.reasons[0]
+    assert rows(store, RECORDS, "usflux", "totusjh", "cdelt1") == [(None, None, 0.03)]
+    assert rows(store, SEGMENT_FILES, "problem") == [(None,)]
