@@ -24,7 +24,7 @@ def write_context(folder: Path, recipes: Sequence[str] = ()) -> None:
         shutil.copytree(package, folder / "app" / package.name, ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copy(Path(__file__).with_name("Dockerfile"), folder)
     _write(folder / "app/lambdas/banks.txt", [f"{channels} {size}" for channels, size in banks(recipes)])
-    _write(folder / "requirements.txt", image.requirements())
+    _write(folder / "requirements.txt", image.pinned(image.LIBRARIES))
     # What those depend on is held to the driver's versions too.
     _write(folder / "constraints.txt", list({f"{one.name}=={one.version}" for one in metadata.distributions()}))
 

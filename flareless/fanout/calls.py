@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 # After `crash` or `timeout` something may be wrong with the task, and after `refused` it can never work.
+# A `late` call did not start in time, and of a `lost` one nothing is known.
 Fault = Literal["storage", "lost", "late", "throttled", "timeout", "crash", "refused"]
 
 
@@ -35,18 +36,22 @@ class Work:
 @dataclass(frozen=True)
 class Ticket:
     """The terms of one call. It must start by `expires`, should wind up after `pace` seconds and is killed
-    after `seconds`. Its storage requests may cost `requests_usd`."""
+    after `seconds`. Its storage requests may cost `requests_usd`, and at most `gets` of them may be reads."""
 
     name: str
     expires: float
     pace: float
     seconds: float
     requests_usd: float
+    gets: float
 
 
 @dataclass(frozen=True)
 class Receipt:
-    """A worker's account of a call. `retries` counts the platform's earlier attempts."""
+    """A worker's account of a call. `retries` counts the platform's earlier attempts.
+
+    It `waited` so many seconds from launch until our code ran. `overloaded` says that storage told it to slow down.
+    """
 
     seconds: float
     requests_usd: float
@@ -54,14 +59,25 @@ class Receipt:
     fault: Fault | None = None
     message: str = ""
     value: Any = field(default=None, compare=False)
+    waited: float = 0
+    overloaded: bool = False
 
 
 @dataclass(frozen=True)
 class Rejection:
-    """A call that the platform certainly did not take."""
+    """Why the platform did not take a call. Only if the fault is `lost` may the call be running after all."""
 
     fault: Fault
     message: str
+
+
+@dataclass(frozen=True)
+class Ending:
+    """What the platform says of a call that is over. The fault counts only if the call left no receipt."""
+
+    fault: Fault
+    message: str
+    retries: int = 0
 
 
 @dataclass(frozen=True)
@@ -75,6 +91,10 @@ class Outcome:
 def call_name(now: float, number: int) -> str:
     """Names sort by age."""
     return f"{round(now * 1000):014d}-{number:06d}"
+
+
+def launched_at(call: str) -> float:
+    return int(batch_of(call)) / 1000
 
 
 def batch_of(call: str) -> str:

@@ -27,13 +27,14 @@ class Mailbox:
 
     def claim(self, call: str, exclusive: bool) -> bool:
         """Whether this delivery should do the call. A platform's retry may, unless the call has ended."""
-        if exclusive:
-            first = self.store.swap(f"{self.folder}/claims/{call}", b"", None) is not None
-        else:
-            first = not self._read(f"receipts/{call}")
+        first = self.take(call) if exclusive else not self._read(f"receipts/{call}")
         if not first:
             self.store.write(f"{self.folder}/repeats/{call}-{uuid.uuid4().hex[:8]}", b" ")
         return first
+
+    def take(self, call: str) -> bool:
+        """Whether nobody had claimed the call. From now on nobody can."""
+        return self.store.swap(f"{self.folder}/claims/{call}", b"", None) is not None
 
     def repeats(self) -> int:
         return len(self.store.names(f"{self.folder}/repeats"))
@@ -49,6 +50,10 @@ class Mailbox:
     def receipt(self, call: str) -> Receipt:
         receipt = Receipt(**json.loads(self.store.read(f"{self.folder}/receipts/{call}")))
         return dataclasses.replace(receipt, value=pickle.loads(base64.b64decode(receipt.value)))
+
+    def discard(self, calls: Collection[str]) -> None:
+        for call in calls:
+            self.store.delete(f"{self.folder}/receipts/{call}")
 
     def stop(self, last_call: str) -> None:
         """Later calls are not stopped: they belong to a driver that has taken the run over."""

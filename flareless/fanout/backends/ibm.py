@@ -1,157 +1,218 @@
-"""IBM Code Engine, through Lithops' `code_engine` backend, on the jobs that infra/ibm deploys.
+"""IBM Code Engine, on the jobs that `flareless deploy ibm` sets up.
 
 Each batch of calls is one job run, with one instance a call and its payload in a configmap.
 """
 
 from __future__ import annotations
 
-import contextlib
 import importlib.util
 import os
 import time
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from flareless.fanout.adapter.dispatch import Dispatcher
-from flareless.fanout.backends.base import Check
-from flareless.fanout.backends.cloud import SIZES, Cloud
+from flareless import progress
+from flareless.errors import UsageError
+from flareless.fanout.adapter.code_engine import CodeEngineRuns, run_name
+from flareless.fanout.backends.base import Check, Options, check
+from flareless.fanout.backends.cloud import PACKAGES_VARIABLE, SIZES, Cloud
+from flareless.fanout.backends.ibm_registry import Registry, authenticator
 from flareless.fanout.budget import ledger
-from flareless.fanout.budget.prices import prices
+from flareless.fanout.budget.prices import Prices, prices
 from flareless.fanout.budget.tariff import Tariff
-from flareless.fanout.calls import Rejection, Ticket, Work, batch_of, call_name
+from flareless.fanout.calls import Ending, Rejection, Ticket, Work, batch_of, launched_at
 from flareless.fanout.mailbox import Mailbox
 from flareless.store.store import Store
+
+NEEDS_SDK = "Run `pip install 'flareless[ibm]'`."
 
 _SETTINGS = ("IBMCLOUD_API_KEY", "IBMCLOUD_REGION", "FLARELESS_CE_PROJECT")
 _SECRET = "flareless-cos"
 _ATTEMPTS = 4  # Lithops sets no retry limit on a run, and the platform's default is 3.
-_STARTUP_SECONDS = 60
+# Each instance is billed while its image is pulled, and IBM warns that a start can take several minutes.
+_LONGEST_PULL_SECONDS, _USUAL_PULL_SECONDS = 300, 30
 _QUEUE_SECONDS = 600
-# A project's defaults are 128 vCPUs and 100 job runs. The payload of 500 calls still fits in a variable.
-_DEFAULT_WIDTH, _MOST = 96, 500
+_LISTING_DELAY_SECONDS = 60
+# A project's default quotas. Its memory is 4 GB for each vCPU.
+_VCPUS, _MEGABYTES_PER_VCPU, _INSTANCES, _JOB_RUNS = 128, 4096, 250, 100
+_CANNOT_START = ("ImagePull", "ErrImage", "InvalidImage", "CreateContainer")
+
+
+def code_engine_tariff(listed: Prices, megabytes: int, vcpus: float, timeout: float) -> Tariff:
+    per_second = listed.per_second(megabytes, vcpus)
+    return Tariff(
+        listed, per_second, timeout, _LONGEST_PULL_SECONDS, _QUEUE_SECONDS, _ATTEMPTS, usual_pull=_USUAL_PULL_SECONDS
+    )
 
 
 def _megabytes(limit: str) -> int:
     return round(float(limit[:-1]) * (1024 if limit.endswith("G") else 1))
 
 
+def _quota(megabytes: int, vcpus: float) -> int:
+    """How many such instances the project may run."""
+    given = os.environ.get("FLARELESS_CE_VCPUS") or str(_VCPUS)
+    if not given.isdecimal():
+        raise UsageError(f"FLARELESS_CE_VCPUS is {given!r}; give the project's quota of vCPUs, such as {_VCPUS}")
+    return int(min(_INSTANCES, int(given) / vcpus, int(given) * _MEGABYTES_PER_VCPU / megabytes))
+
+
+def ending_in(run: dict[str, Any], index: int | None) -> Ending | None:
+    """What a job run says of one instance, or None if that may still be running. Another driver's index is unknown."""
+    details = run.get("status_details") or {}
+    instances = details.get("indices_details") or {}
+    own = list(instances.values()) if index is None else [instances.get(str(index), {})]
+    reasons = {one.get("last_failure_reason") for one in own} | {details.get("reason")}
+    reason = ", ".join(sorted(filter(None, reasons)))
+    retries = max((one.get("retries") or 0 for one in own), default=0)
+    if any(word in reason for word in _CANNOT_START):
+        return Ending("refused", f"Code Engine cannot start the workers: {reason}. Run `flareless deploy ibm`", retries)
+    own_is_over = index is not None and own[0].get("status") in ("succeeded", "failed")
+    if not own_is_over and run.get("status") not in ("completed", "failed"):
+        return None
+    status = f"the run {run['name']} as {run.get('status')}, and gives no reason"
+    message = f"Code Engine reports {reason or status}"
+    if "OOMKilled" in reason:
+        return Ending("crash", message, retries)
+    return Ending("timeout" if "Deadline" in reason else "lost", message, retries)
+
+
 class CodeEngine(Cloud):
     name, scheme = "ibm", "cos://"
-    width, most, poll_seconds = _DEFAULT_WIDTH, _MOST, 3.0
+    default_workers, poll_seconds = 96, 3.0
+    more_memory = "Take fewer columns, or run it on a machine of your own."
 
-    def __init__(self) -> None:
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
         self._jobs: dict[bool, dict[str, Any]] = {}
-        self._open: set[str] = set()
-        self._dispatcher: Any = None
+        self._runs: CodeEngineRuns | None = None
+        # Each open call's index in its job run.
+        self._open: dict[str, int | None] = {}
+        self._last_trouble = ""
 
     def checks(self, root: str) -> Iterator[Check]:
         if not importlib.util.find_spec("ibm_code_engine_sdk"):
-            mend = "Run `pip install 'ibm-code-engine-sdk>=6' 'python-dateutil<3'`."
-            yield Check("libraries", "IBM's SDK is missing", mend)
+            yield Check("libraries", "IBM's SDK is missing", NEEDS_SDK)
             return
-        if unset := [name for name in _SETTINGS if not os.environ.get(name)]:
+        unset = [name for name in _SETTINGS if not os.environ.get(name)]
+        if unset:
             yield Check("credentials", f"{', '.join(unset)} not set", "See docs/ibm.md.")
             return
-        key, self.region, self._project = (os.environ[name] for name in _SETTINGS)
-        self._connect(key)
+        self.region, self._project = os.environ["IBMCLOUD_REGION"], os.environ["FLARELESS_CE_PROJECT"]
+        self._connect()
         yield Check("region", self.region)
         try:
             state = self._client.get_project(self._project).get_result()["status"]
-            yield Check("credentials", f"the project is {state}", self.redeploy * (state != "active"))
+            yield check("credentials", f"the project is {state}", state == "active", self.redeploy)
             yield self.check_source(root, "store")
-            for large, size in SIZES.items():
-                job = self._jobs[large] = self._client.get_job(self._project, f"flareless-{size}").get_result()
-                yield self.check_image(job["name"], job["image_reference"])
-                yield self.check_timeout(job["name"], job["scale_max_execution_time"])
-                found = f"{job['name']} retries {job['scale_retry_limit']} times, and {_ATTEMPTS} attempts are reserved"
-                yield Check("retries", found, self.redeploy * (job["scale_retry_limit"] >= _ATTEMPTS))
-            runs = len(self._runs())
-            mend = "Delete old ones with `ibmcloud ce jobrun delete`."
-            yield Check("quota", f"{runs} of the 100 job runs that a project may hold", mend * (runs >= 100))
+            for large in SIZES:
+                yield from self._job_checks(large)
+            count = len(self._listed())
+            found = f"{count} of the {_JOB_RUNS} job runs that a project may hold"
+            yield check("quota", found, count < _JOB_RUNS, "Delete old ones with `ibmcloud ce jobrun delete`.")
         except self._errors as error:
-            status = getattr(error, "status_code", type(error).__name__)
-            mend = self.redeploy if status == 404 else "Check IBMCLOUD_API_KEY, IBMCLOUD_REGION and your network."
-            yield Check("deployment" if status == 404 else "credentials", f"Code Engine answered {status}", mend)
+            if getattr(error, "status_code", None) == 404:
+                yield Check("deployment", self._answer(error), self.redeploy)
+            else:
+                yield Check("credentials", self._answer(error), "Check IBMCLOUD_API_KEY and your network.")
+            return
+        yield self._check_registry(self._jobs[False]["image_reference"])
 
-    def _connect(self, key: str) -> None:
+    def _job_checks(self, large: bool) -> Iterator[Check]:
+        job = self._jobs[large] = self._client.get_job(self._project, f"flareless-{SIZES[large]}").get_result()
+        name, timeout, retries = job["name"], job["scale_max_execution_time"], job["scale_retry_limit"]
+        yield self.check_image(name, job["image_reference"])
+        yield self.check_timeout(name, timeout)
+        found = f"{name} retries {retries} times, and {_ATTEMPTS} attempts are reserved"
+        yield check("retries", found, retries < _ATTEMPTS, self.redeploy)
+        variables = {one.get("name"): one.get("value", "") for one in job.get("run_env_variables", [])}
+        self.packages = variables.get(PACKAGES_VARIABLE, "").split()
+        megabytes, vcpus = _megabytes(job["scale_memory_limit"]), float(job["scale_cpu_limit"])
+        self.megabytes[large], self.quotas[large] = megabytes, _quota(megabytes, vcpus)
+        self.tariffs[large] = code_engine_tariff(prices("code_engine", self.region), megabytes, vcpus, timeout)
+        found = f"{name} may run {self.quotas[large]} calls of {megabytes:,} MB at once"
+        yield check("quota", found, self.quotas[large] >= 1, "Ask IBM for more, and set FLARELESS_CE_VCPUS.")
+
+    def _check_registry(self, reference: str) -> Check:
+        reference = reference.removeprefix("private.")
+        try:
+            held = Registry(reference).holds(reference)
+        except self._errors as error:  # A key may run jobs without being allowed to list images.
+            return Check("registry", f"not checked: {self._answer(error, 'the registry')}")
+        return check("registry", f"{reference} is {'there' if held else 'missing'}", held, self.redeploy)
+
+    def _connect(self) -> None:
         from ibm_cloud_sdk_core import ApiException
-        from ibm_cloud_sdk_core.authenticators import IAMAuthenticator
         from ibm_code_engine_sdk.code_engine_v2 import CodeEngineV2
 
         self._errors = (ApiException, OSError)
-        self._client = CodeEngineV2(IAMAuthenticator(key, url=os.environ.get("IBMCLOUD_IAM_API_ENDPOINT")))
+        self._client = CodeEngineV2(authenticator())
         public = f"https://api.{self.region}.codeengine.cloud.ibm.com/v2"
         self._client.set_service_url(os.environ.get("IBMCLOUD_CODE_ENGINE_API_ENDPOINT") or public)
 
-    def _runs(self) -> dict[str, str]:
+    @staticmethod
+    def _answer(error: Exception, service: str = "Code Engine") -> str:
+        if hasattr(error, "status_code"):
+            text = f"{service} answered HTTP {error.status_code}: {getattr(error, 'message', '')}"
+        else:
+            text = f"{service} did not answer: {error}"
+        return text.replace(os.environ["IBMCLOUD_API_KEY"], "…")[:500]
+
+    def _listed(self) -> dict[str, dict[str, Any]]:
         from ibm_code_engine_sdk.code_engine_v2 import JobRunsPager
 
         runs = JobRunsPager(client=self._client, project_id=self._project, limit=100).get_all()
-        return {run["name"]: run.get("status") for run in runs}
-
-    def tariff(self, large: bool) -> Tariff:
-        job, listed = self._jobs[large], prices("code_engine", self.region)
-        per_second = listed.per_second(_megabytes(job["scale_memory_limit"]), float(job["scale_cpu_limit"]))
-        timeout = job["scale_max_execution_time"]
-        # A pod that is evicted after its receipt is retried, and ends at once.
-        return Tariff(listed, per_second, timeout, _STARTUP_SECONDS, _QUEUE_SECONDS, _ATTEMPTS, repeats=1)
+        return {run["name"]: run for run in runs}
 
     def has_conditional_puts(self, store: Store) -> bool:
         return ledger.has_conditional_puts(store)
 
-    def _dispatch(self, mailbox: Mailbox) -> Any:
-        from ibm_code_engine_sdk.code_engine_v2 import EnvVarPrototype
-
-        # Lithops is handed our client, and never sees the key.
-        sections = {
-            "ibm": {"iam_api_key": "none", "resource_group_id": "", "region": self.region},
-            "code_engine": {"project_id": self._project, "runtime": "flareless", "connection_retries": 0},
-        }
-        dispatcher = Dispatcher("code_engine", sections, mailbox)
-        backend = dispatcher.handler.backend
-        variables = backend._build_job_env_variables
-        secret = EnvVarPrototype(type="secret_full_reference", reference=_SECRET)
-        backend.ce_client = self._client
-        backend._build_job_env_variables = lambda *arguments: [*variables(*arguments), secret]
-        backend._format_jobdef_name = lambda runtime, _memory: runtime
-        # `checks` has found both. Lithops would make a project or a job that it missed.
-        backend._get_or_create_namespace = backend._job_def_exists = lambda *_: True
-        return dispatcher
-
     def launch(self, work: Work, calls: Sequence[tuple[Ticket, Any]], mailbox: Mailbox) -> dict[str, Rejection]:
-        self._dispatcher = dispatcher = self._dispatcher or self._dispatch(mailbox)
-        job, names = self._jobs[work.large], [ticket.name for ticket, _ in calls]
-        limits = {"runtime_timeout": job["scale_max_execution_time"], "runtime_cpu": float(job["scale_cpu_limit"])}
-        dispatcher.handler.backend.config.update(limits)
-        payload = dispatcher.payload(work, calls, self.tariff(work.large))
-        payload |= {"runtime_name": job["name"], "runtime_memory": _megabytes(job["scale_memory_limit"])}
-        self._open.update(names)
+        if not self._runs:
+            self._runs = CodeEngineRuns(self._client, self.region, self._project, _SECRET, mailbox)
+        names = [ticket.name for ticket, _ in calls]
+        payload = self._runs.payload(work, calls, self.tariff(work.large))
+        self._open |= {name: index for index, name in enumerate(names)}
         try:
-            dispatcher.handler.invoke(payload | {"job_key": batch_of(names[0]), "max_workers": len(calls)})
+            self._runs.submit(self._jobs[work.large], self.megabytes[work.large], batch_of(names[0]), payload)
         except self._errors as error:
             status = 429 if "quota" in str(error).lower() else getattr(error, "status_code", 0)
-            if rejection := self.rejection(status, "Code Engine"):
+            rejection = self.rejection(status, self._answer(error))
+            if rejection.fault != "lost":
                 self.finish(names)
-                return dict.fromkeys(names, rejection)
+            return dict.fromkeys(names, rejection)
         return {}
 
-    def gone(self, calls: Collection[str]) -> Collection[str]:
-        self._open.update(calls)  # An earlier driver's runs are cleared up like our own.
+    def ended(self, calls: Collection[str]) -> dict[str, Ending]:
+        self._open = dict.fromkeys(calls) | self._open  # An earlier driver's runs are cleared up like our own.
         try:
-            runs = self._runs()
-        except self._errors:
-            return ()
-        # A run may be slow to appear in the list, so a missing one has ended only if it is old.
-        old = call_name(time.time() - _STARTUP_SECONDS, 0)
-        states = {name: runs.get(f"lithops-{batch_of(name)}", "failed" if name < old else "pending") for name in calls}
-        return [name for name, state in states.items() if state in ("completed", "failed")]
+            runs = self._listed()
+        except self._errors as error:
+            self._warn(f"The job runs cannot be listed. {self._answer(error)}")
+            return {}
+        endings: dict[str, Ending | None] = {}
+        for name in calls:
+            run = runs.get(run_name(batch_of(name)))
+            if run:
+                endings[name] = ending_in(run, self._open[name])
+            elif time.time() - launched_at(name) > _LISTING_DELAY_SECONDS:
+                endings[name] = Ending("lost", "its job run is no longer in the project")
+        return {name: ending for name, ending in endings.items() if ending}
 
     def finish(self, calls: Collection[str]) -> None:
-        self._open.difference_update(calls)
+        self._open = {name: index for name, index in self._open.items() if name not in calls}
         for batch in set(map(batch_of, calls)) - set(map(batch_of, self._open)):
             for delete in (self._client.delete_job_run, self._client.delete_config_map):
-                with contextlib.suppress(*self._errors):
-                    delete(self._project, f"lithops-{batch}")
+                try:
+                    delete(self._project, run_name(batch))
+                except self._errors as error:
+                    if getattr(error, "status_code", None) != 404:
+                        self._warn(f"{run_name(batch)} could not be deleted. {self._answer(error)}")
+
+    def _warn(self, trouble: str) -> None:
+        if trouble != self._last_trouble:
+            progress.log.warning("%s", trouble)
+        self._last_trouble = trouble
 
     def close(self) -> None:
         self.finish(list(self._open))

@@ -7,10 +7,10 @@ Lithops' worker for each call from one process that has the kernels loaded.
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -19,15 +19,13 @@ from pathlib import Path
 from typing import IO, Any
 
 from flareless.errors import FlarelessError
-from flareless.fanout.backends.base import Backend
-from flareless.fanout.budget.prices import prices
-from flareless.fanout.budget.tariff import LAMBDA_MEGABYTES, Tariff
-from flareless.fanout.calls import Rejection, Ticket, Work
+from flareless.fanout.adapter.payloads import one_call
+from flareless.fanout.backends.base import Backend, Options
+from flareless.fanout.budget import tariff
+from flareless.fanout.calls import Ending, Rejection, Ticket, Work
 from flareless.fanout.mailbox import Mailbox
 from flareless.fanout.worker.cores import WORKER_ENVIRONMENT, usable_cores
-from flareless.store.store import Store
 
-_LONGEST_TASK_SECONDS = 6 * 3600
 _LEAST_TEMPORARY_BYTES = 10 << 20
 
 
@@ -56,16 +54,32 @@ class _Runner:
 
     def send(self, name: str, payload: dict[str, Any]) -> None:
         self.running.add(name)
-        with contextlib.suppress(BrokenPipeError):  # `alive` reports it.
+        with contextlib.suppress(BrokenPipeError):  # `endings` reports it.
             self._input.write(json.dumps(payload, default=str).encode() + b"\n")
 
+    @property
     def alive(self) -> bool:
-        *ended, self._unread = (self._unread + (self._output.read(1 << 16) or b"")).split(b"\n")
-        self.running -= {name.decode() for name in ended}
-        if (self._process.poll() or 0) > 0:
-            detail = self._errors.read_text(errors="replace").strip().rpartition("\n")[2]
-            raise FlarelessError(f"the workers could not start: {detail}")
         return self._process.returncode is None
+
+    def endings(self) -> dict[str, Ending]:
+        """The calls whose processes have ended since it was last asked. A killed runner takes its calls along."""
+        *lines, self._unread = (self._unread + (self._output.read(1 << 16) or b"")).split(b"\n")
+        statuses = {name: int(status) for name, status in (line.decode().split() for line in lines)}
+        own_status = self._process.poll()
+        if own_status is not None:
+            if own_status > 0:
+                raise FlarelessError(f"the workers could not start: {self._last_error()}")
+            statuses = dict.fromkeys(self.running, own_status) | statuses
+        self.running -= set(statuses)
+        return {name: Ending("lost", self._cause(status)) for name, status in statuses.items()}
+
+    def _cause(self, status: int) -> str:
+        if status < 0:
+            return f"its worker was ended by {signal.Signals(-status).name}"
+        return f"its worker failed: {self._last_error()}" if status else "its worker left no receipt"
+
+    def _last_error(self) -> str:
+        return self._errors.read_text(errors="replace").strip().rpartition("\n")[2]
 
     def close(self) -> None:
         with contextlib.suppress(BrokenPipeError):
@@ -76,54 +90,52 @@ class _Runner:
 
 
 class Localhost(Backend):
-    """With `rehearsal`, calls are priced and limited as on Lambda."""
-
-    cloud = False
+    remote, billing = False, "free"
     poll_seconds = 0.01
 
-    def __init__(self, rehearsal: bool = False) -> None:
-        self.width, self._rehearsal = usable_cores(), rehearsal
-        self.scratch = Store(tempfile.mkdtemp(prefix="flareless-"))
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
         self._runner: _Runner | None = None
         self._dispatcher: Any = None
+        self._endings: dict[str, Ending] = {}
 
-    def tariff(self, large: bool) -> Tariff:
-        listed = prices("lambda_x86_64")
-        tariff = Tariff(listed, listed.per_second(LAMBDA_MEGABYTES[large], 0), None, queue=_LONGEST_TASK_SECONDS)
-        if self._rehearsal:
-            return tariff
-        free = dataclasses.replace(listed, **dict.fromkeys(vars(listed), 0.0))
-        return dataclasses.replace(tariff, prices=free, per_second=0, timeout=_LONGEST_TASK_SECONDS, paced=False)
+    @property
+    def workers(self) -> int:
+        return self.options.workers or usable_cores()
 
-    def mailbox(self, shared: Mailbox) -> Mailbox:
-        return Mailbox(self.scratch, "mail")
+    def tariff(self, large: bool) -> tariff.Tariff:
+        return tariff.unbilled(self.options.rehearsal, large)
+
+    def mailbox(self, shared: Mailbox, private: Mailbox) -> Mailbox:
+        self._mailbox = private
+        return private
 
     def launch(self, work: Work, calls: Sequence[tuple[Ticket, Any]], mailbox: Mailbox) -> dict[str, Rejection]:
-        self._runner = self._runner or _Runner(Path(self.scratch.root))  # It warms up while Lithops is imported.
-        if (free := shutil.disk_usage(self.scratch.root).free) < _LEAST_TEMPORARY_BYTES:
+        self._runner = self._runner or _Runner(Path(mailbox.store.root))  # It warms up while Lithops is imported.
+        free = shutil.disk_usage(mailbox.store.root).free
+        if free < _LEAST_TEMPORARY_BYTES:
             raise FlarelessError(f"{tempfile.gettempdir()} has {free:,} bytes free; clear it, or set TMPDIR")
-        from flareless.fanout.adapter.dispatch import Dispatcher
-        from flareless.fanout.worker.handler import one_call
+        from flareless.fanout.adapter import dispatch
 
-        sections = {"localhost": {"version": 1, "runtime": sys.executable, "worker_processes": 1}}
-        self._dispatcher = self._dispatcher or Dispatcher("localhost", sections, mailbox)
+        self._dispatcher = self._dispatcher or dispatch.on_this_machine(mailbox)
         payload = self._dispatcher.payload(work, calls, self.tariff(work.large))
         for index, (ticket, _) in enumerate(calls):
             self._runner.send(ticket.name, one_call(payload, index))
         return {}
 
-    def gone(self, calls: Collection[str]) -> Collection[str]:
-        """An earlier driver's calls died with it, and a killed runner takes its calls along."""
-        if self._runner and not self._runner.alive():
-            self._runner.close()
-            self._runner = None
-        return set(calls) - (self._runner.running if self._runner else set())
+    def ended(self, calls: Collection[str]) -> dict[str, Ending]:
+        if self._runner:
+            self._endings |= self._runner.endings()
+            if not self._runner.alive:
+                self.close()
+        running = self._runner.running if self._runner else set()
+        orphan = Ending("lost", "the command that launched its call has ended")
+        return {name: self._endings.get(name, orphan) for name in calls if name not in running}
 
     def finish(self, calls: Collection[str]) -> None:
-        for name in calls:
-            Path(self.scratch.uri(f"mail/receipts/{name}")).unlink(missing_ok=True)
+        self._mailbox.discard(calls)
 
     def close(self) -> None:
         if self._runner:
             self._runner.close()
-        shutil.rmtree(self.scratch.root, ignore_errors=True)
+        self._runner = None

@@ -14,7 +14,7 @@ import socket
 import threading
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import psutil
@@ -43,7 +43,8 @@ def has_conditional_puts(store: Store) -> bool:
     """Whether the store really refuses to write over a version that was not named."""
     folder = scratch.new_folder()
     try:
-        first = store.swap(key := f"{folder}/probe", b"1", None)
+        key = f"{folder}/probe"
+        first = store.swap(key, b"1", None)
         refuses = not store.swap(key, b"2", None) and bool(store.swap(key, b"3", first))
         return refuses and not store.swap(key, b"4", first)
     except StorageError as error:
@@ -135,7 +136,8 @@ class Ledger:
         book.drivers.setdefault(self._name, self.meter.usd + self._slack)
 
     def _vacant(self, book: Book) -> bool:
-        if not (lease := book.lease):
+        lease = book.lease
+        if not lease:
             return True
         if lease["machine"] == self._identity["machine"] and not _alive(lease["pid"]):
             return True
@@ -206,7 +208,7 @@ class Ledger:
             self._update(lambda book: self._allow(book, usd + min(max(self.free, 0) / 8, usd + self._slack)))
 
     @contextlib.contextmanager
-    def _own_requests(self) -> Any:
+    def _own_requests(self) -> Iterator[None]:
         before, self._writing = self._writing, threading.get_ident()
         try:
             yield
@@ -228,7 +230,8 @@ class Ledger:
             for attempt in range(_MOST_CONFLICTS):
                 if attempt or not self._conditional:
                     self._read()
-                change(book := self.book.copy())
+                book = self.book.copy()
+                change(book)
                 if self._leads(book):
                     book.lease = self._identity | {"until": self._clock.time() + LEASE_SECONDS}
                 if self._write(book):
@@ -241,8 +244,7 @@ class Ledger:
     def _write(self, book: Book) -> bool:
         if not self._conditional:
             self._store.write(self._key, book.encoded())
-        elif version := self._store.swap(self._key, book.encoded(), self._version):
-            self._version = version
-        else:
-            return False
-        return True
+            return True
+        version = self._store.swap(self._key, book.encoded(), self._version)
+        self._version = version or self._version
+        return version is not None

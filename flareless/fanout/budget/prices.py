@@ -34,6 +34,7 @@ class Prices:
         return Rates(self.get, self.put, self.egress_gb / 1e9)
 
 
+FREE = Prices(0, 0, 0, 0, 0, 0, 0)
 # US regions, as of January 2027, from secondary sources.
 _LAMBDA = Prices(gb_second=1.66667e-5, vcpu_second=0, call=2e-7, get=4e-7, put=5e-6, egress_gb=0.09, log_gb=0.5)
 _LISTED = {
@@ -53,7 +54,8 @@ def prices(service: str, region: str = "us-east-1") -> Prices:
 
 
 def _overrides() -> dict[str, dict[str, float]]:
-    if not (path := os.environ.get("FLARELESS_PRICES")):
+    path = os.environ.get("FLARELESS_PRICES")
+    if not path:
         return {}
     try:
         with open(path, "rb") as file:

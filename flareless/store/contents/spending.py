@@ -11,6 +11,8 @@ from flareless.errors import StorageError
 from flareless.store.store import Store
 
 FOLDER = "ledgers"
+# The backend named in the ledger of a run that was only priced, and cost nothing.
+REHEARSAL = "localhost"
 
 
 @dataclass
@@ -59,6 +61,6 @@ class Book:
 
 
 def spent_usd(store: Store) -> float:
-    """What every cloud run on this store has cost. Rehearsals on localhost cost nothing."""
+    """What every cloud run on this store has cost. Rehearsals cost nothing."""
     books = (Book.decoded(store.read(key), store.uri(key)) for key in store.keys(FOLDER))
-    return sum((book.earlier + book.spent for book in books if book.backend != "localhost"), 0.0)
+    return sum((book.earlier + book.spent for book in books if book.backend != REHEARSAL), 0.0)

@@ -9,7 +9,16 @@ from typing import Any
 
 import boto3
 from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError
+from botocore.exceptions import (
+    BotoCoreError,
+    ClientError,
+    ConnectTimeoutError,
+    EndpointConnectionError,
+    ProxyConnectionError,
+)
+from botocore.httpsession import URLLib3Session
+from botocore.session import get_session
+from botocore.utils import get_environ_proxies
 
 from flareless.errors import StorageError, UsageError
 from flareless.store.storage import meter
@@ -18,16 +27,23 @@ from flareless.store.storage.entry import Entry, stamp_of
 _LISTED_BYTES_PER_KEY = 400
 _LOST_THE_RACE = ("PreconditionFailed", "ConditionalRequestConflict")
 _STALE_CREDENTIALS = ("ExpiredToken", "ExpiredTokenException", "InvalidAccessKeyId", "InvalidClientTokenId")
+_ADVICE = {
+    **dict.fromkeys(_STALE_CREDENTIALS, "; renew your credentials and run the same command"),
+    "NoSuchBucket": "; there is no such bucket",
+    "SlowDown": "; the bucket is getting more requests than it can serve",
+}
 
 
 class Answered(StorageError):
     """A service turned a request down. Only its code is repeated: its message can quote credentials."""
 
     def __init__(self, subject: str, code: str) -> None:
-        advice = "; renew your credentials and run the same command" * (code in _STALE_CREDENTIALS)
-        advice += "; there is no such bucket" * (code == "NoSuchBucket")
-        super().__init__(f"{subject}: the service answered {code}{advice}")
+        super().__init__(f"{subject}: the service answered {code}{_ADVICE.get(code, '')}")
         self.code = code
+
+
+class Unreached(StorageError):
+    """No connection was made, so the request cannot have arrived."""
 
 
 @contextlib.contextmanager
@@ -35,9 +51,12 @@ def service_errors(subject: str) -> Iterator[None]:
     try:
         yield
     except ClientError as error:
-        if (code := error.response.get("Error", {}).get("Code")) == "NoSuchKey":
+        code = error.response.get("Error", {}).get("Code")
+        if code == "NoSuchKey":
             raise FileNotFoundError(2, "No such object", subject) from None
         raise Answered(subject, code) from None
+    except (EndpointConnectionError, ConnectTimeoutError, ProxyConnectionError) as error:
+        raise Unreached(f"{subject}: {error}") from None
     except BotoCoreError as error:
         raise StorageError(f"{subject}: {error}") from None
 
@@ -48,9 +67,16 @@ def aws_session() -> Any:
         return boto3.Session()
 
 
+def http_session(url: str) -> Any:
+    """A transport for signed requests, with the proxies and certificates that a boto3 client would use."""
+    certificates = get_session().get_config_variable("ca_bundle") or os.environ.get("REQUESTS_CA_BUNDLE") or True
+    return URLLib3Session(verify=certificates, proxies=get_environ_proxies(url), timeout=20, max_pool_connections=64)
+
+
 def _cos_settings() -> dict[str, str]:
     names = ("IBMCLOUD_REGION", "COS_HMAC_ACCESS_KEY_ID", "COS_HMAC_SECRET_ACCESS_KEY")
-    if unset := [name for name in names if not os.environ.get(name)]:
+    unset = [name for name in names if not os.environ.get(name)]
+    if unset:
         raise UsageError(f"a cos:// address needs {', '.join(unset)} in the environment; see docs/ibm.md")
     region, key, secret = (os.environ[name] for name in names)
     endpoint = os.environ.get("COS_ENDPOINT") or f"https://s3.{region}.cloud-object-storage.appdomain.cloud"
@@ -59,8 +85,15 @@ def _cos_settings() -> dict[str, str]:
 
 def _count_attempt(event_name: str, **_: Any) -> None:
     """botocore calls this before each attempt, so its retries are paid for too."""
-    reads = event_name.endswith(("GetObject", "HeadBucket", "GetBucketLocation"))
-    meter.charge(gets=reads, puts=not reads)
+    if event_name.endswith(("GetObject", "HeadBucket", "GetBucketLocation")):
+        meter.charge(gets=1)
+    else:
+        meter.charge(puts=1)
+
+
+def _count_refusal(response_dict: dict[str, Any] | None, **_: Any) -> None:
+    if response_dict and response_dict["status_code"] in (429, 503):
+        meter.charge(refusals=1)
 
 
 def _address(uri: str) -> dict[str, str]:
@@ -85,6 +118,7 @@ class Bucket:
             except ValueError:
                 raise UsageError(f"the endpoint of {scheme}:// must be an address such as https://host") from None
         self._client.meta.events.register("before-send.s3", _count_attempt)
+        self._client.meta.events.register("response-received.s3", _count_refusal)
 
     def forget_connections(self) -> None:
         self._client.close()
@@ -134,7 +168,8 @@ class Bucket:
         bucket, key = _address(uri).values()
         with service_errors(uri):
             for page in self._client.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=key, **options):
-                meter.charge(size=_LISTED_BYTES_PER_KEY * len(items := page.get("Contents", [])))
+                items = page.get("Contents", [])
+                meter.charge(size=_LISTED_BYTES_PER_KEY * len(items))
                 yield from items
 
     def entries(self, uri: str) -> Iterator[Entry]:

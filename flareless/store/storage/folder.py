@@ -75,7 +75,8 @@ class Folder:
             yield file_entry(path)
         seen = set()
         for folder, children, names in os.walk(path, onerror=self._unreadable, followlinks=True):
-            if (real := os.path.realpath(folder)) in seen:
+            real = os.path.realpath(folder)
+            if real in seen:
                 children.clear()
                 continue
             seen.add(real)
