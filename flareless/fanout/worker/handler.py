@@ -10,6 +10,7 @@ import pickle
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import psutil
 
@@ -66,7 +67,10 @@ class _Call:
         requests = self.requests
         usd = min(self.ticket.requests_usd, requests.usd + requests.rates.of(puts=_RECEIPT_PUTS))
         requests.limit = usd * (1 + 1e-9)
-        told = vars(result) | {"message": result.message[:_MOST_MESSAGE], "overloaded": requests.overloaded}
+        told: dict[str, Any] = vars(result) | {
+            "message": result.message[:_MOST_MESSAGE],
+            "overloaded": requests.overloaded,
+        }
         self.mailbox.post(self.ticket.name, dataclasses.replace(receipt, requests_usd=requests.limit, **told))
 
 
