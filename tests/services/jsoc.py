@@ -1,5 +1,6 @@
 """JSOC's jsoc_info and jsoc_fetch, as in its recorded replies, and its files."""
 
+import functools
 import json
 import re
 from collections import defaultdict
@@ -15,6 +16,7 @@ MAP = "/doc/data/hmi/harpnum_to_noaa/all_harps_with_noaa_ars.txt"
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
+@functools.cache
 def _tai(text):
     if text.endswith("Z"):
         return Time(text[:-1]).tai.datetime.replace(microsecond=0)
@@ -43,6 +45,7 @@ class JsocServer(FileServer):
     """The region map is made from the definitive records' NOAA_ARS, unless `files[MAP]` is set.
 
     `record_limit` cuts listings short in silence. `export_statuses` are answered, in turn, before an export is done.
+    `refused` gives, by T_REC, the status with which a record spoils a whole export: 25 if offline, 4 if lost.
     """
 
     name = "JSOC"
@@ -51,6 +54,7 @@ class JsocServer(FileServer):
         super().__init__()
         self.records = defaultdict(list)
         self.record_limit, self.export_limit, self.export_statuses = None, None, []
+        self.refused = {}
         self.registered = "someone@example.org"
         self._exports, self._offline = {}, {}
 
@@ -135,6 +139,9 @@ class JsocServer(FileServer):
                 return {"status": self.export_statuses.pop(0), "error": "Another request is pending"}
             segments = re.search(r"\{(.*)\}", query["ds"])[1].split(",")
             files = [(record, name) for record in self._select(query["ds"]) for name in segments]
+            for record, _ in files:
+                if record["T_REC"] in self.refused:
+                    return {"status": self.refused[record["T_REC"]], "error": "Cannot export this record set"}
             if self.export_limit and len(files) > self.export_limit:
                 return {"status": 3, "error": "Request too large"}
             self._exports[name := f"JSOC_20200410_{len(self._exports):03d}"] = files

@@ -55,8 +55,9 @@ def predictions(day, m=(40, 30, 20), x=(10, 5, 1), regions=()):
 
 def events(day, created, flares=()):
     """Each flare is its start, peak, end, class and region."""
+    goes = "G16" if day.year > 2019 else "G15"
     lines = [
-        f"{10 * at:4} +     {start:%H%M}   {peak:%H%M}      {end:%H%M}  G15  5   XRA  1-8A      {size}    4.1E-03   "
+        f"{10 * at:4} +     {start:%H%M}   {peak:%H%M}      {end:%H%M}  {goes}  5   XRA  1-8A      {size}    4.1E-03   "
         + (f"{region % 10_000:04}" if region else "")
         for at, (start, peak, end, size, region) in enumerate(flares, 1)
     ]

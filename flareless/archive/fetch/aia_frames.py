@@ -26,8 +26,7 @@ from flareless.store.columns import Array
 from flareless.store.schemas import MINUTE
 from flareless.store.store import Store
 from flareless.sun import times
-from flareless.tables import formats
-from flareless.tables.sheet import sheet_of
+from flareless.tables.sheet import make_sheet
 
 WAVELENGTHS = (171, 193, 1600)
 BYTES_PER_FRAME = {"level1": 12_000_000, "synoptic": 1_300_000, "nasa": 17_000_000}
@@ -51,13 +50,12 @@ class _Candidate:
 def fetch_calibration(client: Jsoc, store: Store, tally: Tally) -> None:
     with tally.attempt("calibration_tables", 1):
         # Without the filter JSOC gives only the newest version of each epoch.
-        table, batch = client.listing("aia.response[][!1=1!]", _RESPONSE_KEYS), Batch()
-        sheet = sheet_of(formats.grid_of(table, aia_response.LAYOUT))
-        batch.reasons["aia.response"] = aia_response.add_calibration(sheet, batch)
-        if not (epochs := len(batch.rows(schemas.CALIBRATION))):
+        sheet = make_sheet(client.listing("aia.response[][!1=1!]", _RESPONSE_KEYS), aia_response.LAYOUT)
+        if not len(sheet):
             raise Unavailable("JSOC: aia.response lists no epoch")
-        tally.counts["calibration_epochs"] += epochs
-        tally.save(batch, store)
+        with tally.source(store, "JSOC/aia.response", [schemas.ALL_TIME]) as batch:
+            batch.reasons["JSOC/aia.response"] = aia_response.add_calibration(sheet, batch)
+            tally.counts["calibration_epochs"] += len(batch.rows(schemas.CALIBRATION))
 
 
 def missing_frames(store: Store, slots: Array) -> dict[int, Array]:
@@ -85,16 +83,14 @@ class FrameFetch:
                 days[slot // schemas.DAY][wavelength].append(slot)
         with progress.bar("fetch frames", sum(map(len, missing.values())), "frames") as bar:
             for day in sorted(days):
-                batch = Batch()
-                try:
+                name = f"{self._service.name}/aia.{self._source}/{times.spell(day * schemas.DAY)[:7]}"
+                with self._tally.source(self._store, name) as batch:
                     for wavelength, own in days[day].items():
                         for first in range(0, len(own), _SLOTS_PER_REQUEST):
                             some = own[first : first + _SLOTS_PER_REQUEST]
                             with self._tally.attempt("frames", len(some)):
                                 self._fetch(wavelength, some, batch)
                             bar.update(len(some))
-                finally:
-                    self._tally.save(batch, self._store)
         self._tally.counts["bytes"] += self._downloads.bytes
 
     def _fetch(self, wavelength: int, slots: Sequence[int], batch: Batch) -> None:
@@ -114,16 +110,23 @@ class FrameFetch:
             paths.update(downloads.exported(self._client, group).items())
         for slot in slots:
             with self._tally.attempt("frames", 1):
-                faults: list[str] = []
-                for candidate in candidates[slot]:
-                    try:
-                        self._copy(candidate, paths.get(candidate.segment, candidate.path), slot, batch)
-                        faults, self._tally.counts["frames"] = [], self._tally.counts["frames"] + 1
-                        break
-                    except BadInput as error:
-                        faults.append(str(error))
-                faults = faults if candidates[slot] else ["JSOC lists no good frame within 60 s"]
+                faults = self._copy_first(candidates[slot], paths, slot, batch)
                 batch.reasons[f"AIA {wavelength} Å at {times.spell(slot)}"] = faults[:1]
+
+    def _copy_first(
+        self, candidates: Sequence[_Candidate], exported: Mapping[Segment | None, str], slot: int, batch: Batch
+    ) -> list[str]:
+        """Copy the first sound frame, or say what is wrong with each."""
+        faults = []
+        for candidate in candidates:
+            try:
+                self._copy(candidate, exported.get(candidate.segment, candidate.path), slot, batch)
+            except BadInput as error:
+                faults.append(str(error))
+            else:
+                self._tally.counts["frames"] += 1
+                return []
+        return faults or ["JSOC lists no good frame within 60 s"]
 
     def _copy(self, candidate: _Candidate, path: str, slot: int, batch: Batch) -> None:
         image, place = self._downloads.copy(self._service, path, times.spell(slot)[:10], candidate.name)

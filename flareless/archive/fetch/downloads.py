@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from flareless.archive.fetch.http import Damaged, Service
-from flareless.archive.fetch.jsoc import Jsoc, TooLarge
+from flareless.archive.fetch.jsoc import Jsoc, RefusedTogether
 from flareless.errors import BadInput
 from flareless.fits.image import FitsImage
 from flareless.store.storage import objects
@@ -43,8 +43,7 @@ class Downloads:
         if key in self._keys(f"images/{day}"):
             image, content = _checked(self._store.read(key))
         elif not path.startswith("/"):
-            hint = "; give --email to have it exported" if path == OFFLINE else ""
-            raise BadInput(f"JSOC has no file online ({path}){hint}")
+            raise BadInput(f"JSOC has no file online ({path})")
         else:
             try:
                 image, content = service.get(path, {}, _checked)
@@ -83,8 +82,10 @@ def exported(client: Jsoc, group: Sequence[Segment]) -> dict[Segment, str]:
     try:
         files = client.export(f"{group[0].series}{keys}{{{names}}}")
     except BadInput as error:
-        if isinstance(error, TooLarge) and len(group) > 1:
-            return exported(client, group[: len(group) // 2]) | exported(client, group[len(group) // 2 :])
+        records = list(dict.fromkeys(segment.keys for segment in group))
+        if isinstance(error, RefusedTogether) and len(records) > 1:
+            half = [segment.keys for segment in group].index(records[len(records) // 2])
+            return exported(client, group[:half]) | exported(client, group[half:])
         return dict.fromkeys(group, str(error))
     by_record = defaultdict(list)
     for record, path in files:

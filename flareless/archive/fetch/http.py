@@ -1,23 +1,19 @@
-"""One web service, asked one thing at a time, with a time limit and a bounded number of retries."""
+"""Ask a web service, with a time limit, a limit on size and a bounded number of retries."""
 
 from __future__ import annotations
 
-import http.client
 import os
-import tempfile
 import time
-import urllib.error
 import urllib.parse
-import urllib.request
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-import filelock
+import requests
+import urllib3
 
 from flareless import progress
 from flareless.errors import BadInput, FlarelessError, UsageError
-from flareless.store.storage import objects
 
 MAX_REPLY_BYTES = 256 << 20
 SLOWEST_BYTES_PER_SECOND = 10_000
@@ -26,6 +22,10 @@ LONGEST_PAUSE = 60
 _FAILURES_IN_A_ROW = 3
 _ADDRESSES = {
     "JSOC": "http://jsoc.stanford.edu",
+    "SWPC": "https://services.swpc.noaa.gov",
+    "NGDC": "https://www.ngdc.noaa.gov/stp/space-weather/swpc-products/daily_reports",
+    "NCEI": "https://data.ngdc.noaa.gov/platforms/solar-space-observing-satellites/goes/multi/l2/data"
+    "/xrsf-l2-flrpt_science/csv",
     "HEK": "https://www.lmsal.com/hek/her",
     "NASA": "https://gov-nasa-hdrl-data1.s3.amazonaws.com",
 }
@@ -45,13 +45,13 @@ class Damaged(Unavailable):
     """Each try brought a whole reply that failed its check."""
 
 
-class _NoData(Exception):
-    """What a service sends, with status 200, while it is being mended."""
+class _Spoilt(Exception):
+    """A reply that began with status 200 and brought no data."""
 
 
 @dataclass(frozen=True)
 class Patience:
-    """Seconds of silence that end a try, the tries after the first, and the first pause between them, which doubles."""
+    """Seconds of silence that end a try, the tries after the first, and the pause between them, which doubles."""
 
     timeout: float = 60
     retries: int = 3
@@ -71,77 +71,98 @@ class Service:
 
     def __init__(self, name: str, patience: Patience) -> None:
         self.name, self.patience = name, patience
-        self._url = (os.environ.get(f"FLARELESS_{name}_URL") or _ADDRESSES[name]).rstrip("/?")
-        if not self._url.startswith(("http://", "https://")):
+        self.url = (os.environ.get(f"FLARELESS_{name}_URL") or _ADDRESSES[name]).rstrip("/?")
+        if not self.url.startswith(("http://", "https://")):
             raise UsageError(f"FLARELESS_{name}_URL must start with http:// or https://")
         self._failures, self._last_failure = 0, ""
-        # JSOC asks for one connection, so a user's fetches on one machine take turns.
-        owner = objects.stamp_of(f"{os.path.expanduser('~')} {self._url}".encode())
-        self._turn = filelock.FileLock(os.path.join(tempfile.gettempdir(), f"flareless-{owner:016x}.lock"))
+        retry = urllib3.Retry(
+            total=patience.retries,
+            status_forcelist=(408, 429, *range(500, 600)),
+            backoff_factor=patience.pause / 2,
+            backoff_max=LONGEST_PAUSE,
+            respect_retry_after_header=False,  # It can ask for hours.
+            raise_on_status=False,
+        )
+        self._session = requests.Session()
+        self._session.headers["User-Agent"] = "flareless"
+        for scheme in ("http://", "https://"):
+            self._session.mount(scheme, requests.adapters.HTTPAdapter(max_retries=retry))
 
     @property
     def down(self) -> bool:
         return self._failures >= _FAILURES_IN_A_ROW
 
-    def give_up(self, cause: str) -> Unavailable:
-        self._failures, self._last_failure = _FAILURES_IN_A_ROW, f"{self.name}: {cause}"
+    def failed(self, cause: str, for_good: bool = False) -> Unavailable:
+        self._failures = _FAILURES_IN_A_ROW if for_good else self._failures + 1
+        self._last_failure = f"{self.name}: {cause}"
         return Unavailable(self._last_failure)
 
     def get(self, path: str, query: Mapping[str, Any], check: Callable[[bytes], T]) -> T:
-        """The reply, as `check` reads it. A reply for which it raises BadInput is asked for again.
+        """The reply, as `check` reads it. A reply for which it raises BadInput is asked for again."""
+        url = self.url + urllib.parse.quote(path)
+        return self.ask(f"{url}?{urllib.parse.urlencode(query)}" if query else url, check)
+
+    def ask(self, url: str, check: Callable[[bytes], T]) -> T:
+        """urllib3 retries until a reply begins, and this retries the replies that then prove bad.
 
         No message repeats the URL, which may hold an e-mail address.
         """
         if self.down:
             raise Unavailable(self._last_failure)
-        url = self._url + urllib.parse.quote(path) + (f"?{urllib.parse.urlencode(query)}" if query else "")
         for tries in range(self.patience.retries + 1):
-            kind, weight = Unavailable, 1
             try:
                 result = check(self._read(url))
+            except NotFound:
+                raise
+            except (_Spoilt, BadInput) as error:
+                fault = error
+            else:
                 self._failures = 0
                 return result
-            except urllib.error.HTTPError as error:
-                error.close()
-                if error.code in (403, 404, 410) and not query:
-                    raise NotFound(f"{self.name} has no such file (HTTP {error.code})") from None
-                cause = f"HTTP {error.code}"
-            except urllib.error.URLError as error:
-                cause, weight = f"no connection ({error.reason})", _FAILURES_IN_A_ROW
-            except filelock.Timeout:
-                cause = "another fetch holds the one connection"
-            except TimeoutError:
-                cause = f"it stalled for {self.patience.timeout:g} s"
-            except (OSError, http.client.HTTPException) as error:
-                cause = f"the transfer broke off ({type(error).__name__})"
-            except _NoData as error:
-                cause = str(error)
-            except BadInput as error:
-                kind, cause = Damaged, str(error)
             if tries < self.patience.retries:
-                progress.log.info("%s: %s; trying again", self.name, cause)
+                progress.log.info("%s: %s; trying again", self.name, fault)
                 self.patience.wait(tries)
-        # A damaged file says nothing of the service.
-        self._failures += weight * (bool(query) or kind is not Damaged)
-        self._last_failure = f"{self.name}: {cause}"
-        raise kind(self._last_failure)
+        if isinstance(fault, BadInput) and "?" not in url:  # One damaged file says nothing of the service.
+            raise Damaged(f"{self.name}: {fault}")
+        raise self.failed(str(fault))
 
     def _read(self, url: str) -> bytes:
-        timeout, content = self.patience.timeout, bytearray()
-        request = urllib.request.Request(url, headers={"User-Agent": "flareless"})
-        with (
-            self._turn.acquire(timeout, poll_interval=0.002),
-            urllib.request.urlopen(request, timeout=timeout) as reply,
-        ):
-            began = time.monotonic()
-            while chunk := reply.read1(1 << 20):
+        try:
+            reply = self._session.get(url, timeout=self.patience.timeout, stream=True)
+        except requests.RequestException as error:
+            reason = getattr(error.args[0], "reason", error)
+            if isinstance(reason, urllib3.exceptions.ReadTimeoutError):
+                raise self.failed(self._stalled) from None
+            if isinstance(reason, urllib3.exceptions.ProtocolError):
+                raise self.failed("it closed the connection without an answer") from None
+            raise self.failed(f"no connection ({reason.__cause__ or type(reason).__name__})", for_good=True) from None
+        with reply:
+            if reply.status_code in (403, 404, 410) and "?" not in url:
+                raise NotFound(f"{self.name} has no such file (HTTP {reply.status_code})")
+            if reply.status_code != 200:
+                raise self.failed(f"HTTP {reply.status_code}")
+            content = self._body(reply.raw)
+        if not content.strip():
+            raise _Spoilt("it answered with nothing")
+        if content[:200].lstrip().startswith(b"<") and not url.endswith("/"):
+            raise _Spoilt("it answered with a web page")
+        return content
+
+    def _body(self, reply: urllib3.HTTPResponse) -> bytes:
+        content, began = bytearray(), time.monotonic()
+        try:
+            while chunk := reply.read1(1 << 20, decode_content=True):
                 content += chunk
-                if len(content) + (reply.length or 0) > MAX_REPLY_BYTES:
+                if len(content) + (reply.length_remaining or 0) > MAX_REPLY_BYTES:
                     raise BadInput(f"the reply is larger than {MAX_REPLY_BYTES:,} bytes")
-                if time.monotonic() - began > timeout + len(content) / SLOWEST_BYTES_PER_SECOND:
-                    raise TimeoutError
-            if reply.length:  # Of the bytes that were promised, so many never came.
-                raise http.client.IncompleteRead(b"")
-        if not content or content[:200].lstrip().startswith(b"<"):
-            raise _NoData("it answered with a web page" if content else "it answered with nothing")
+                if time.monotonic() - began > self.patience.timeout + len(content) / SLOWEST_BYTES_PER_SECOND:
+                    raise _Spoilt(self._stalled)
+        except urllib3.exceptions.ReadTimeoutError:
+            raise _Spoilt(self._stalled) from None
+        except urllib3.exceptions.HTTPError:
+            raise _Spoilt("the transfer broke off") from None
         return bytes(content)
+
+    @property
+    def _stalled(self) -> str:
+        return f"it stalled for {self.patience.timeout:g} s"

@@ -13,10 +13,10 @@ import pyarrow.compute as pc
 
 from flareless import progress
 from flareless.archive.batch import Batch
-from flareless.archive.fetch import downloads
+from flareless.archive.fetch import downloads, jsoc
 from flareless.archive.fetch.downloads import Downloads, Segment
 from flareless.archive.fetch.jsoc import Jsoc
-from flareless.archive.fetch.tally import Selection, Tally
+from flareless.archive.fetch.tally import Tally
 from flareless.archive.images import headers
 from flareless.errors import BadInput
 from flareless.store import columns, schemas
@@ -39,8 +39,8 @@ def missing_segments(store: Store, records: pa.Table) -> pa.Table:
 
 
 class SegmentFetch:
-    def __init__(self, client: Jsoc, series: str, selection: Selection, store: Store, tally: Tally) -> None:
-        self._client, self._series, self._selection, self._store, self._tally = client, series, selection, store, tally
+    def __init__(self, client: Jsoc, series: str, store: Store, tally: Tally) -> None:
+        self._client, self._series, self._store, self._tally = client, series, store, tally
         self._downloads = Downloads(store)
 
     def run(self, missing: pa.Table) -> None:
@@ -49,17 +49,16 @@ class SegmentFetch:
 
         with progress.bar("fetch segments", files(missing), "files") as self._bar:
             for first, last in itertools.pairwise(columns.run_bounds(columns.array(missing, "time") // schemas.DAY)):
-                batch, rows = Batch(), missing[first:last]
-                try:
-                    with self._tally.attempt("segments", files(rows)):
-                        self._fetch_day(rows, batch)
-                finally:
-                    self._tally.save(batch, self._store)
+                rows = missing[first:last]
+                name = f"JSOC/{self._series}/images/{times.spell(columns.array(rows, 'time')[0])[:7]}"
+                with self._tally.source(self._store, name) as batch, self._tally.attempt("segments", files(rows)):
+                    self._fetch_day(rows, batch)
         self._tally.counts["bytes"] += self._downloads.bytes
 
     def _fetch_day(self, rows: pa.Table, batch: Batch) -> None:
         time = columns.array(rows, "time")
-        record_set = self._selection.record_set(self._series, self._selection.slots((int(time[0]), int(time[-1]) + 1)))
+        harps, slots = np.unique(columns.array(rows, "harpnum")), np.unique(times.to_tai(time))
+        record_set = jsoc.record_set(self._series, harps.tolist(), slots.tolist())
         listed = self._client.listing(record_set, ["HARPNUM", "T_REC"], schemas.SEGMENTS)
         places = {keys: at for at, keys in enumerate(zip(listed["HARPNUM"], listed["T_REC"], strict=True))}
         day, offline = times.spell(time[0])[:10], []

@@ -110,7 +110,7 @@ def _rows_of_report(first_day: int, body: str) -> list[dict[str, Any]]:
         raise BadInput("it lacks the probabilities of M or X flares")
     given = [(day, None, letter, percent) for letter in disk for day, percent in enumerate(disk[letter])]
     for number, *percents in _REGION.findall(body.partition(":Reg_Prob:")[2]):
-        region = sunspots.full_number(int(number), first_day)
+        region = int(sunspots.full_numbers(int(number), first_day))
         given += [(0, region, letter, percent) for letter, percent in zip("CMX", percents, strict=True)]
     if any(int(percent) > 100 for *_, percent in given):
         raise BadInput("a probability is above 100%")

@@ -14,16 +14,16 @@ from flareless.errors import BadInput
 from flareless.store import columns, schemas
 from flareless.store.columns import Array
 from flareless.store.schemas import DAY, HOUR
-from flareless.sun import times
+from flareless.sun import regions, times
 from flareless.tables import region_numbers
-from flareless.tables.headings import Layout
+from flareless.tables.headings import NAMES, Layout
 from flareless.tables.inputs import InputFile
 from flareless.tables.sheet import NO_TIME, Sheet, read_sheet
 
 LAYOUT = Layout(
     {
         "time": ("date", "observed_date", "issued", "issue_date", "srs_date", "datetime"),
-        "noaa_ar": ("noaa_number", "region", "nmbr", "number", "noaa", "ar", "active_region", "region_number"),
+        "noaa_ar": (*NAMES["noaa_ar"], "nmbr", "number"),
         "location": ("position", "loc"),
         "latitude": ("lat",),
         "longitude": ("lon", "stonyhurst_longitude", "cmd"),
@@ -40,7 +40,7 @@ LAYOUT = Layout(
 
 _RANGES = {"carrington": (0, 360), "area": (0, 10_000), "extent": (0, 90), "spots": (0, 500)}
 _GREEK = {"alpha": "aα", "beta": "bβ", "gamma": "gγ", "delta": "dδ"}
-_REGION_10000_FROM = times.parse("2002-06-14 00:00")
+_REGION_10000_SEEN = times.period("2002-06-14", "2002-06-28")
 
 _TITLE = re.compile(r"^\W*SRS Number +\d+ Issued at \d{4}Z on +(\d\d? \w{3} \d\d(?:\d\d)?)", re.I | re.M)
 _SECTION = re.compile(r"^ *(IA|I+)\. ", re.I | re.M)
@@ -101,7 +101,7 @@ def _row_of_line(line: str, time: int) -> dict[str, Any]:
         raise BadInput(f"{line!r} is not a region's line")
     latitude, longitude = _place(found["location"])
     row: dict[str, Any] = {"time": time, "latitude": latitude, "longitude": longitude}
-    row["noaa_ar"] = full_number(int(found["noaa_ar"]), time)
+    row["noaa_ar"] = int(full_numbers(int(found["noaa_ar"]), time))
     row |= {name: float(found[name]) for name in _RANGES if found[name]}
     if found["mcintosh"]:
         row["mcintosh"] = _mcintosh(found["mcintosh"])
@@ -150,16 +150,13 @@ def summary_times(sheet: Sheet) -> Array:
 
 def region_column(sheet: Sheet, time: Array) -> Array:
     """Full numbers, and 0 where a row has none."""
-    listed = sheet.convert("noaa_ar", region_numbers.listed_number, -1, np.int32)
-    return np.array(list(map(full_number, listed.tolist(), time.tolist())), np.int32)
+    return full_numbers(sheet.convert("noaa_ar", region_numbers.listed_number, -1, np.int32), time)
 
 
-def full_number(number: int, time: int) -> int:
+def full_numbers(listed: Any, time: Any) -> Array:
     """SWPC writes four digits, so region 10000 is its 0000."""
-    days = (time - _REGION_10000_FROM) / DAY
-    if number <= 0:
-        return 10_000 if number == 0 and 0 <= days < 14 else 0
-    return number + 10_000 if days >= 0 and number < (9000 if days < 100 else 10_000) else number
+    ten_thousand = (listed == 0) & (time >= _REGION_10000_SEEN[0]) & (time < _REGION_10000_SEEN[1])
+    return np.where(ten_thousand, 10_000, regions.full_numbers(np.maximum(listed, 0), time))
 
 
 def _places(sheet: Sheet, time: Array, numbers: Array) -> tuple[Array, Array]:

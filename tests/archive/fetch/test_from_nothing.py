@@ -12,12 +12,12 @@ from flareless.archive.simulated import SimulatedSun
 from tests.command import command_line, run_json
 
 
-def serve(sun, jsoc, hek):
+def serve(sun, jsoc, noaa):
     records = defaultdict(dict)
     for name, content in sun.files():
         if name.startswith("flares"):
             for row in csv.DictReader(io.StringIO(content.decode())):
-                hek.add(row["peak_time"][:-1], row["goes_class"], int(row["noaa_ar"]))
+                noaa.add(row["peak_time"][:-1], row["goes_class"], int(row["noaa_ar"]))
         elif "sharp" in name:
             records[tuple(name.split(".")[2:4])][name.split(".")[4]] = content
     for files in records.values():
@@ -27,8 +27,8 @@ def serve(sun, jsoc, hek):
     return len(records)
 
 
-def test_fetch_featurize_and_evaluate_survive_two_kills(jsoc, hek, store):
-    records = serve(SimulatedSun(regions=24, slots=4), jsoc, hek)
+def test_fetch_featurize_and_evaluate_survive_two_kills(jsoc, noaa, store):
+    records = serve(SimulatedSun(regions=24, slots=4), jsoc, noaa)
     fetch = ["fetch", "--start", "2012-12-30", "--end", "2013-01-16", "--images", "--store", store]
     for when, after in (("rs_list", 1), ("/SUM", 3 * records)):
         jsoc.stalled.clear()
@@ -40,7 +40,8 @@ def test_fetch_featurize_and_evaluate_survive_two_kills(jsoc, hek, store):
                 process.kill()
     assert run_json(*fetch)["remaining"] == 0
     # Only the request that each kill cut off was made twice.
-    assert (len(jsoc.asked("/SUM")), len(jsoc.asked("USFLUX")), len(hek.requests)) == (6 * records + 1, 2 + 1, 1)
+    assert (len(jsoc.asked("/SUM")), len(jsoc.asked("USFLUX"))) == (6 * records + 1, 2 + 1)
+    assert len(set(noaa.requests)) == len(noaa.requests)
     assert run_json("featurize", "--features", "computed", "--store", store)["done"] == records
     result = run_json("evaluate", "--features", "computed", "--folds", 5, "--store", store)
     assert 0 < result["positives"] < result["rows"] <= records

@@ -1,8 +1,9 @@
 import json
+import subprocess
+import sys
 import threading
 from datetime import UTC, datetime, timedelta
 
-import drms
 import pytest
 
 import flareless
@@ -26,8 +27,12 @@ def add_days(jsoc, harp=1449, days=range(1, 32), hours=(6, 18), **keywords):
 
 
 def test_a_record_arrives_with_all_25_parameters_and_its_regions(fetch, jsoc, any_store):
-    sharp = {name: at + 0.5 for at, name in enumerate(schemas.PARAMETERS[:18])} | {"lat_fwt": 17.5, "lon_fwt": -30.0}
-    masked = {name: at + 100.0 for at, name in enumerate(schemas.PARAMETERS[18:])}
+    sharp = {"usflux": 2e22, "meangam": 45.0, "meangbt": 90.0, "meangbz": 91.0, "meangbh": 50.0, "meanjzd": 0.1}
+    sharp |= {"totusjz": 3e13, "meanalp": 0.02, "meanjzh": 0.01, "totusjh": 1500.0, "absnjzh": 200.0, "savncpp": 8e12}
+    sharp |= {"meanpot": 9000.0, "totpot": 3e23, "meanshr": 40.0, "shrgt45": 35.0, "r_value": 4.5, "area_acr": 900.0}
+    sharp |= {"lat_fwt": 17.5, "lon_fwt": -30.0}
+    masked = {"totfx": -1000.0, "totfy": 500.0, "totfz": -800.0, "totbsq": 4e10}
+    masked |= {"epsx": 0.024, "epsy": -0.012, "epsz": -0.038}
     jsoc.add_sharp(1449, "2012-03-07T00:00", NOAA_ARS="11429,11430", **sharp)
     whole_box = dict.fromkeys(masked, -1)
     jsoc.add_sharp(1449, "2012-03-07T00:00", LORENTZ, **whole_box, **{f"{name}1": masked[name] for name in masked})
@@ -62,15 +67,15 @@ def test_start_is_inclusive_and_end_exclusive_in_utc(fetch, jsoc, store):
     assert rows(store, RECORDS, "time") == [("2016-12-31T23:59:24",), ("2017-01-01T00:11:23",)]
 
 
-def test_nothing_held_is_asked_for_again(fetch, jsoc, hek):
+def test_nothing_held_is_asked_for_again(fetch, jsoc):
     add_days(jsoc)
     add_days(jsoc, series=LORENTZ)
     fetch(end="2012-03-15")
     assert fetch().counts["records"] == 2 * 17
-    jsoc.requests.clear(), hek.requests.clear()
+    jsoc.requests.clear()
     assert fetch().planned == {}
     assert fetch(every="1h", harp=1449).planned == {}
-    assert jsoc.requests == hek.requests == []
+    assert jsoc.requests == []
     assert fetch(refresh=True).counts["records"] == 2 * 31
 
 
@@ -124,13 +129,11 @@ def test_a_failed_block_is_retried_then_left_for_later(fetch, jsoc, store, how):
     assert (fetch().counts["records"], len(rows(store, RECORDS, "time"))) == (20, 62)
 
 
-def test_with_jsoc_down_flares_still_come_and_the_command_exits_3(store, hek):
-    hek.add("2012-03-07T00:24", "X5.4", 11429)
-    options = ["--start", "2011-01-01", "--end", "2013-01-01", "--store", store, "--pause", 0.1]
-    done = run("fetch", *options, "--json", status=3)
-    assert done.stderr.count("trying again") == 3  # Not three for each of some 150 blocks.
-    result = json.loads(done.stdout)
-    assert (result["counts"]["flares"], result["lacking"]["keyword_days"]) == (1, 731)
+def test_with_jsoc_down_flares_still_come_and_the_command_exits_3(store, noaa):
+    noaa.add("2012-03-07T00:24", "X5.4", 11429)
+    options = ["--start", "2012-03-01", "--end", "2012-04-01", "--store", store, "--pause", 0.1]
+    result = json.loads(run("fetch", *options, "--json", status=3).stdout)
+    assert (result["counts"]["flares"], result["lacking"]["keyword_days"]) == (1, 31)
     assert "no connection" in result["problems"][0]
 
 
@@ -147,21 +150,21 @@ def test_a_broken_lorentz_series_costs_only_the_forces(fetch, jsoc):
     assert (result.counts["records"], result.lacking) == (62, {"lorentz_days": 31})
 
 
-def test_the_volume_comes_first_and_a_dry_run_writes_nothing(tmp_path, store, jsoc, hek):
+def test_the_volume_comes_first_and_a_dry_run_writes_nothing(tmp_path, store, jsoc, noaa):
     add_days(jsoc)
     options = ["--start", "2012-03-01", "--end", "2012-04-01", "--store", store]
     assert "62 records" in run("fetch", *options, "--images", "--dry-run").stdout
-    assert (list(tmp_path.iterdir()), jsoc.asked("rs_list"), hek.requests) == ([], [], [])
-    assert run("fetch", *options).stderr.startswith("To fetch: 62 records, 31 flare days")
+    assert (list(tmp_path.iterdir()), jsoc.asked("rs_list"), noaa.requests) == ([], [], [])
+    assert run("fetch", *options).stderr.startswith("To fetch: 62 records, 158 flare days, 45 region summaries")
 
 
-def test_near_real_time_records_are_kept_apart_and_the_future_is_not_claimed(fetch, jsoc, hek, store):
+def test_near_real_time_records_are_kept_apart_and_the_future_is_not_claimed(fetch, jsoc, noaa, store):
     now = datetime.now(UTC).replace(tzinfo=None)
     hour = now.replace(minute=0, second=0, microsecond=0)
     for hours in (72, 3):
         jsoc.add_sharp(9001, hour - timedelta(hours=hours), NRT, NOAA_ARS="14416")
-    hek.add(hour - timedelta(hours=5), "M1.0", 14416)
-    period = {"start": now - timedelta(days=5), "end": now + timedelta(days=5), "nrt": True}
+    noaa.add(hour - timedelta(hours=5), "M1.0", 14416)
+    period = {"start": now - timedelta(days=5), "end": now + timedelta(days=5), "nrt": True, "flares": True}
     assert fetch(**period).counts["records"] == 2
     assert rows(store, RECORDS, "harpnum") == rows(store, REGIONS, "harpnum") == []
     assert rows(f"{store}/nrt", REGIONS, "harpnum", "noaa_ar") == [(9001, 14416)]
@@ -169,7 +172,7 @@ def test_near_real_time_records_are_kept_apart_and_the_future_is_not_claimed(fet
     ends = rows(store, schemas.COVERAGE, "end") + rows(f"{store}/nrt", FETCHED, "end")
     assert max(ends)[0] <= datetime.now(UTC).isoformat()
     jsoc.add_sharp(9002, hour - timedelta(hours=3), NRT)
-    hek.add(hour - timedelta(hours=4), "M2.0", 14416)
+    noaa.add(hour - timedelta(hours=4), "M2.0", 14416)
     assert fetch(**period).counts["records"] == 2
     assert len(rows(store, schemas.FLARES, "peak")) == 2
 
@@ -182,13 +185,6 @@ def test_recent_definitive_days_are_asked_for_again(fetch, jsoc):
     assert fetch(start=day, end=day + timedelta(days=1)).counts["records"] == 2
 
 
-def test_keywords_or_flares_alone(fetch, jsoc, hek):
-    fetch(keywords=False)
-    assert (len(jsoc.requests), len(hek.requests)) == (0, 1)
-    fetch(flares=False, refresh=True)
-    assert jsoc.requests and len(hek.requests) == 1
-
-
 def test_two_fetches_share_the_one_connection(fetch, jsoc, tmp_path):
     add_days(jsoc)
     jsoc.delay, results = 0.02, []
@@ -197,15 +193,41 @@ def test_two_fetches_share_the_one_connection(fetch, jsoc, tmp_path):
     assert ([result.counts["records"] for result in results], jsoc.most_at_once) == ([62, 62], 1)
 
 
-def test_drms_sends_the_same_request_and_reads_the_same_values(fetch, jsoc, store):
-    add_days(jsoc, days=[7], USFLUX=1.5e22)
-    fetch(start="2012-03-07", end="2012-03-08")
-    ours = jsoc.asked(f"rs_list&ds={SHARP}")[0]
-    query = dict(part.split("=") for part in ours.split("?")[1].split("&"))
-    config = drms.ServerConfig(name="loopback", cgi_baseurl=f"{jsoc.url}/cgi-bin/ajax/", cgi_jsoc_info="jsoc_info")
-    table = drms.Client(config).query(query["ds"], key=query["key"], convert_numeric=False)
-    assert jsoc.requests[-1] == ours
-    assert [(float(value),) for value in table["USFLUX"]] == rows(store, RECORDS, "usflux")
+@pytest.mark.parametrize("spoilt", [1, 2, 12])
+def test_a_step_whose_first_records_are_spoilt_gives_its_first_good_one(fetch, jsoc, store, spoilt):
+    for slot in range(120):
+        at = datetime(2012, 3, 7, 6) + timedelta(minutes=12 * slot)
+        jsoc.add_sharp(1449, at, QUALITY="0x00010400" if slot % 60 < spoilt else "0x00000000")
+        jsoc.add_sharp(1449, at, LORENTZ, TOTFZ1=-slot - 1)
+    result = fetch(start="2012-03-07T05:00", end="2012-03-08T05:00", every="6h")
+    good = [force for quality, force in rows(store, RECORDS, "quality", "totfz") if quality == 0]
+    assert good == [-slot - 1 for slot in (spoilt, 30, 60 + spoilt, 90)]
+    assert (result.counts["records"], result.rejected) == (4, {"QUALITY is 65536 or more": 2})
+
+
+def test_a_step_with_no_record_at_its_start_gives_its_first(fetch, jsoc, store):
+    for clock in ("07:24", "07:36", "12:00"):
+        jsoc.add_sharp(1449, f"2012-03-07T{clock}")
+    fetch(every="6h")
+    assert rows(store, RECORDS, "time") == [("2012-03-07T07:23:26",), ("2012-03-07T11:59:26",)]
+
+
+def test_fetches_of_other_harps_add_up_and_one_removal_takes_them_back(fetch, jsoc, store):
+    for harp in (1449, 1455):
+        add_days(jsoc, harp)
+    fetch(harp=1449), fetch(harp=1455)
+    assert len(rows(store, RECORDS, "time")) == 2 * 62
+    flareless.remove(f"JSOC/{SHARP}", store=store)
+    assert rows(store, RECORDS, "time") == []
+    assert fetch(harp=1449).counts["records"] == 62
+
+
+def test_drms_neither_opens_a_connection_of_its_own_nor_sets_up_logging(fetch, jsoc, monkeypatch):
+    monkeypatch.setattr("drms.json.urlopen", None)
+    add_days(jsoc)
+    assert fetch().counts["records"] == 62
+    script = "import logging; from flareless.archive.fetch import jsoc; jsoc._drms(); assert not logging.root.handlers"
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_jsocs_recorded_replies_are_read(data, jsoc, monkeypatch):
@@ -232,17 +254,17 @@ def test_every_keyword_asked_for_is_in_the_recorded_series(data):
         ({"every": "10m"}, "multiple of 12"),
         ({"start": "2099-01-01", "end": "2099-02-01"}, "no time between"),
         ({"end": "2012-02-01"}, "not before"),
-        ({"images": True, "keywords": False}, "images need"),
+        ({"images": True, "keywords": False, "flares": True}, "images need"),
         ({"nrt": True, "region": 11429}, "--harp"),
         ({"aia_source": "vso"}, "synoptic"),
         ({"timeout": float("nan")}, "--timeout"),
         ({"email": "nobody"}, "--email"),
     ],
 )
-def test_bad_options_are_refused_before_any_request(fetch, jsoc, hek, options, cause):
+def test_bad_options_are_refused_before_any_request(fetch, jsoc, options, cause):
     with pytest.raises(UsageError, match=cause):
         fetch(**options)
-    assert jsoc.requests == hek.requests == []
+    assert jsoc.requests == []
 
 
 def test_real_data_never_joins_a_simulated_store(fetch, store):

@@ -22,7 +22,7 @@ FILES = segments()
 
 @pytest.fixture
 def fetch(fetch):
-    return functools.partial(fetch, **DAY, flares=False)
+    return functools.partial(fetch, **DAY)
 
 
 def add_three(jsoc, offline=()):
@@ -56,7 +56,7 @@ def test_segments_are_copied_once_and_never_for_a_rejected_record(fetch, jsoc, a
 
 
 def test_an_ingested_record_of_unknown_quality_gets_no_pixels(fetch, ingest, jsoc):
-    ingest("keywords", "HARPNUM,T_REC,USFLUX\n1449,2012.03.07_06:00:00_TAI,1\n")
+    ingest("keywords", "HARPNUM,T_REC,USFLUX\n1449,2012.03.07_06:00:00_TAI,1e22\n")
     jsoc.add_sharp(1449, TIMES[0], files=FILES, QUALITY="0x80000000")
     jsoc.fail(500, "USFLUX")
     assert fetch(images=True).remaining and not jsoc.asked("/SUM")
@@ -77,7 +77,7 @@ def test_of_three_records_the_offline_one_is_reported_and_asked_for_again(fetch,
     result = fetch(images=True)
     assert {time[11:16] for time, _ in sound(store)} == {"05:59", "06:23"}
     assert (result.remaining, result.set_aside) == (0, 6)
-    assert "061200_TAI.Br.fits: JSOC has no file online (NoDataDirectory); give --email" in result.reasons[0]
+    assert "061200_TAI.Br.fits: JSOC has no file online (NoDataDirectory)" in result.reasons[0]
     assert fetch(images=True, email=jsoc.registered).counts["segments"] == 6
     assert (len(sound(store)), flareless.status(store=store).set_aside) == (18, {})
 
@@ -116,6 +116,23 @@ def test_an_export_that_is_too_large_is_split(fetch, jsoc):
     assert fetch(images=True, email=jsoc.registered).counts["segments"] == 18
 
 
+@pytest.mark.parametrize(("status", "cause"), [(25, "only its help desk"), (4, "status 4")])
+def test_a_record_that_jsoc_cannot_export_costs_only_itself(fetch, jsoc, status, cause):
+    add_three(jsoc, offline=[0, 1, 2])
+    jsoc.refused["2012.03.07_06:12:00_TAI"] = status
+    result = fetch(images=True, email=jsoc.registered)
+    assert (result.counts["segments"], result.set_aside) == (12, 6)
+    assert all("061200" in reason and cause in reason for reason in result.reasons)
+
+
+def test_the_address_reaches_no_librarys_log(fetch, jsoc, caplog):
+    add_three(jsoc, offline=[1])
+    jsoc.fail(503, "jsoc_fetch", times=1)
+    caplog.set_level("DEBUG")
+    assert fetch(images=True, email=jsoc.registered).counts["segments"] == 18
+    assert "rs_list" in caplog.text and "someone" not in caplog.text
+
+
 def test_a_queue_that_never_moves_is_left_for_later(fetch, jsoc, monkeypatch):
     add_three(jsoc, offline=[1])
     jsoc.export_statuses = [2] * 1000
@@ -128,7 +145,18 @@ def test_a_queue_that_never_moves_is_left_for_later(fetch, jsoc, monkeypatch):
 def test_the_address_reaches_no_output_and_no_file(jsoc, store, fault):
     add_three(jsoc, offline=[1])
     jsoc.fail(fault, "jsoc_fetch")
-    options = ["--start", DAY["start"], "--end", DAY["end"], "--store", store, "--no-flares", "--pause", 0]
+    options = [
+        "--start",
+        DAY["start"],
+        "--end",
+        DAY["end"],
+        "--store",
+        store,
+        "--no-flares",
+        "--no-sunspots",
+        "--pause",
+        0,
+    ]
     done = run("fetch", *options, "--images", "--email", "stranger@example.org", status=3 if fault else 0)
     assert jsoc.asked("stranger@example.org") and ("HTTP 500" if fault else "is not registered") in done.stdout
     tables = [pd.read_parquet(path).to_csv() for path in Path(store).rglob("*.parquet")]
@@ -145,17 +173,6 @@ def test_the_recorded_export_replies_are_followed(data, jsoc, monkeypatch):
     files = protocol.Jsoc(http.Patience(pause=0), jsoc.registered).export("any")
     assert files == [("hmi.M_45s[2012.01.01_01:01:30_TAI][2]", path)]
     assert jsoc.requests[-1].endswith("op=exp_status&requestid=JSOC_20200410_003")
-
-
-def test_drms_asks_for_an_export_in_the_same_words(jsoc):
-    import drms
-
-    add_three(jsoc, offline=[0])
-    records = "hmi.sharp_cea_720s[1449][2012.03.07_06:00:00_TAI]{Br}"
-    protocol.Jsoc(http.Patience(pause=0), jsoc.registered).export(records)
-    config = drms.ServerConfig(name="loopback", cgi_baseurl=f"{jsoc.url}/cgi-bin/ajax/", cgi_jsoc_fetch="jsoc_fetch")
-    drms.HttpJsonClient(config).exp_request(records, jsoc.registered, method="url", protocol="fits", requester=False)
-    assert jsoc.requests[0] == jsoc.requests[-1]
 
 
 @pytest.mark.parametrize("offline", [False, True])
