@@ -2,6 +2,7 @@ import pandas as pd
 import pytest
 
 import flareless
+from flareless.archive.simulated import SimulatedSun
 
 
 @pytest.fixture
@@ -23,3 +24,14 @@ def exported(tmp_path):
         return pd.read_parquet(tmp_path / "features.parquet").set_index(["harpnum", "time"])
 
     return read
+
+
+@pytest.fixture
+def sun(tmp_path, store):
+    """A store of 24 simulated records, whose files lie in `images`."""
+    for name, content in SimulatedSun(regions=4, slots=6).files():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(content)
+    for kind in ("calibration", "images"):
+        flareless.ingest(kind, tmp_path / kind, store=store)
+    return store
