@@ -2,7 +2,6 @@
 
 import cProfile
 import functools
-import os
 import pstats
 import tempfile
 import time
@@ -18,11 +17,11 @@ import sunpy.map
 from astropy.io import fits
 
 import flareless
+from benchmarks.functions import copies_of_377
 from benchmarks.measure import DATA, best_times, command, header, row
 from benchmarks.peers import Torch
 from flareless.featurizing import plan, task
 from flareless.featurizing.recipe_file import read_recipes
-from flareless.store import schemas
 from flareless.store.contents import feature_rows
 from flareless.store.store import Store
 from tests.real_files import SEGMENTS, level_1_header, load, save, simulated_disk
@@ -33,7 +32,7 @@ REGIONS = {
     "Large (HARP 1425)": "march2012/hmi.sharp_cea_720s.1425.20120306_202400_TAI",
 }
 WAVELENGTHS = (171, 193, 1600)
-STEPS = {"read and decode": "pixels", "canvases": "of_field of_image", "four banks": "features"}
+STEPS = {"read and decode": "pixels", "canvases": "_draw", "four banks": "_tiled _fill"}
 STEPS |= {"parameters": "sharp_parameters", "write": "_write"}
 MANY = 2000
 GEOMETRY = [f"{name}{axis}" for name in ("CTYPE", "CUNIT", "CRVAL", "CRPIX", "CDELT") for axis in "12"]
@@ -131,41 +130,26 @@ def our_task(folder, recipes):
     flareless.ingest("images", folder, store=root)
     flareless.ingest("calibration", DATA / "aia/tables/aia_V10_20201119_190000_response_table.txt", store=root)
     assert all(family["rows"] == 1 for family in flareless.featurize(store=root).families.values())
-    planned = plan.make_plan(Store(root), list(recipes.values()), schemas.ALL_TIME)
+    planned = plan.make_plan(Store(root), list(recipes.values()))
     return functools.partial(
         task.run_task, plan.write_tasks(Store(root), "scratch/0", planned, planned.records, np.array([0, 1]))[0]
     )
 
 
 def breakdown(work):
-    (own_task,), profile = work.args, cProfile.Profile()
-
-    def on_this_thread():  # The profiler does not follow the task's own threads.
-        ready = [task.prepared(own_task.root, recipe) for recipe in own_task.recipes]
-        task._write(own_task, task.extract(*task._read_slice(own_task), ready))
-
-    profile.runcall(lambda: [on_this_thread() for _ in range(10)])
+    profile = cProfile.Profile()
+    profile.runcall(lambda: [work() for _ in range(10)])
     stats = pstats.Stats(profile)
     own = {key[2]: entry[3] for key, entry in stats.stats.items() if "flareless" in key[0]}
-    return [f"{sum(own[name] for name in names.split()) / stats.total_tt:.0%}" for names in STEPS.values()]
+    return [f"{sum(own.get(name, 0) for name in names.split()) / stats.total_tt:.0%}" for names in STEPS.values()]
 
 
 def through_the_command(folder, bank_seconds):
-    """Many copies of HARP 377, as links, each a record of its own."""
-    images = folder / "many"
-    images.mkdir()
-    for segment in SEGMENTS:
-        content = (DATA / f"sharp/{REGIONS['Medium (HARP 377)']}.{segment}.fits").read_bytes()
-        # Without HARPNUM in the header, the name says whose file it is.
-        (folder / segment).write_bytes(content.replace(b"HARPNUM =", b"HARPNUM_="))
-        for index in range(MANY):
-            tai = np.datetime64("2011-02-15T02:00") + 12 * (index // 8)
-            os.link(folder / segment, images / f"{index % 8 + 1}.{tai.item():%Y%m%d_%H%M%S}_TAI.{segment}.fits")
-    times = {}
+    images, times = copies_of_377(folder, MANY), {}
     for workers, end in ((1, "2011-02-15T02:00"), (1, None), (2, None)):
         with tempfile.TemporaryDirectory() as store:
             flareless.ingest("images", images, store=store)
-            run = command("featurize", "--store", store, "--workers", workers, *["--end", end] * bool(end))
+            run = command("featurize", "--store", store, "--workers", workers, *(["--end", end] if end else []))
             rows = {len(rows.filter(rows["computed"])) for rows in feature_rows.index(Store(store)).values()}
         assert rows == {8 if end else MANY}
         times[workers, bool(end)] = run

@@ -34,10 +34,12 @@ def featurize(
     ] = None,
     backend: o.Backend = None,
     budget: o.Budget = None,
+    lithops_config: o.LithopsConfig = None,
+    uncapped: o.Uncapped = False,
     workers: o.Workers = None,
     records_per_task: Annotated[int | None, Option(help="[default: a batch of time slots]")] = None,
     timeout: Annotated[float | None, Option(help="Seconds that your own function may take for a record.")] = None,
-    keep_canvases: Annotated[bool, Option(help="Keep what the filters saw, so later recipes read no FITS.")] = True,
+    keep_canvases: Annotated[bool | None, Option(help="Keep what the filters saw, for later recipes.")] = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Give records, bytes, calls, time and dollars, and spend nothing.")
     ] = False,

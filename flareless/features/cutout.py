@@ -18,8 +18,8 @@ Array = NDArray[Any]
 PLATE_SCALE = 0.6
 PATCH_KEYWORDS = ("crpix1", "crpix2", "crval1", "crval2", "cdelt1", "crln_obs", "crlt_obs", "dsun_obs", "rsun_ref")
 
-_NATIVE_UP_TO = 0.63  # Level-1 frames have 0.599″ to 0.613″ pixels.
-_DEGREES_PER_MS = 360 / (27.2753 * 86_400_000)
+NATIVE_WITHIN = 0.03  # Level-1 frames have 0.599″ to 0.613″ pixels.
+DEGREES_PER_MS = 360 / (27.2753 * 86_400_000)
 _ARCSECOND = math.radians(1 / 3600)
 _GRID = np.stack(np.meshgrid(*[np.linspace(0, 1, 17)] * 2)).reshape(2, -1)
 
@@ -46,7 +46,7 @@ def patch_to_frame(
     step = math.radians(patch["cdelt1"])
     longitude, sine = (x + 1 - patch["crpix1"]) * step, np.clip((y + 1 - patch["crpix2"]) * step, -1, 1)
     cosine = np.sqrt(1 - sine**2)
-    from_meridian = math.radians(patch["crval1"] - patch["crln_obs"] + elapsed_ms * _DEGREES_PER_MS)
+    from_meridian = math.radians(patch["crval1"] - patch["crln_obs"] + elapsed_ms * DEGREES_PER_MS)
     point = _turned(
         cosine * np.cos(longitude), cosine * np.sin(longitude), sine, math.radians(patch["crval2"]), from_meridian
     )
@@ -76,9 +76,8 @@ class Cutout:
             raise BadInput("the region is behind the limb")
         spans = [slice(round(along[visible].min()), round(along[visible].max()) + 1) for along in (rows, columns)]
         scale = math.sqrt(abs(frame["cd1_1"] * frame["cd2_2"] - frame["cd1_2"] * frame["cd2_1"]))
-        return cls(
-            (spans[0], spans[1]), (frame["height"], frame["width"]), scale / PLATE_SCALE if scale > _NATIVE_UP_TO else 1
-        )
+        zoom = scale / PLATE_SCALE if abs(scale - PLATE_SCALE) > NATIVE_WITHIN else 1
+        return cls((spans[0], spans[1]), (frame["height"], frame["width"]), zoom)
 
     def _clipped(self, margin: int) -> Box:
         rows, columns = (

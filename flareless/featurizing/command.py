@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import math
+import os
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -18,18 +18,16 @@ from flareless import progress, rendering
 from flareless.archive.images import scan
 from flareless.arguments import typed
 from flareless.errors import FlarelessError, UsageError
-from flareless.fanout.calls import Work
 from flareless.fanout.session import Session
-from flareless.featurizing import estimate, inputs, kept_canvases, task
+from flareless.featurizing import inputs
 from flareless.featurizing import plan as planning
 from flareless.featurizing.estimate import Estimate
 from flareless.featurizing.families import function
-from flareless.featurizing.own import trial
+from flareless.featurizing.job import Job
 from flareless.featurizing.plan import Plan
 from flareless.featurizing.request import Chosen, RecipePath, Request
 from flareless.store import columns, schemas
-from flareless.store.columns import Array
-from flareless.store.contents import feature_rows, scratch
+from flareless.store.contents import feature_rows
 from flareless.store.store import Location, Store
 from flareless.sun import times
 from flareless.sun.slots import Selection
@@ -46,6 +44,7 @@ class Featurized(rendering.Tabular):
 
     `remaining` were not reached. `families` counts each recipe's rows, and `reasons` says what it lacks.
     `estimate` prices what remains. In a `rehearsal` the dollars are Lambda's, and none were spent.
+    `cost_usd` is None on a backend whose prices are not known.
     """
 
     done: int
@@ -55,7 +54,7 @@ class Featurized(rendering.Tabular):
     families: dict[str, dict[str, int]]
     reasons: dict[str, int]
     simulated: bool
-    cost_usd: float = 0.0
+    cost_usd: float | None = 0.0
     calls: int = 0
     rehearsal: bool = False
     dry_run: bool = False
@@ -79,6 +78,8 @@ def featurize(
     shard: str | None = None,
     backend: str = "localhost",
     budget: float | None = None,
+    lithops_config: str | os.PathLike[str] | None = None,
+    uncapped: bool = False,
     workers: int | None = None,
     records_per_task: int | None = None,
     keep_canvases: bool = True,
@@ -92,7 +93,7 @@ def featurize(
     `shard` is "K/N", for the K-th of N disjoint parts, with K from 0.
     With `keep_canvases`, what the filters saw stays in the store, and later recipes read that and no FITS file.
     """
-    session = Session(backend, workers, budget)
+    session = Session(backend, workers, budget, lithops_config, uncapped)
     if records_per_task is not None and records_per_task < 1:
         raise UsageError(f"--records-per-task is {records_per_task}; give 1 or more")
     if not 0 < timeout <= MAX_TIMEOUT_SECONDS:
@@ -102,35 +103,35 @@ def featurize(
     if not opened.has(schemas.SEGMENT_FILES):
         raise FlarelessError("the store has no SHARP segments; run `flareless ingest images PATH`")
     chosen = request.chosen(opened)
+    functions = [family for family in chosen if isinstance(family, function.PixelFunction)]
     identity = ["featurize", sorted(family.hash for family in chosen), vars(selection), part]
     with session.connected(opened, priced=True) if dry_run else session.open(opened, identity):
-        if not session.backend.cloud:  # Workers elsewhere read no file of this machine.
+        for family in functions:
+            session.require_modules(family.code.modules(), family.code.main)
+        if session.reads_folders:
             scan.refresh(opened, functools.partial(planning.reaches, selection, part))
         plan = planning.make_plan(opened, list(chosen), selection)
         if not (len(plan.records) or len(plan.rejected)):
             progress.log.warning("No record with images is in that period and selection; see `flareless status`.")
         if not dry_run:
             inputs.keep_kinds(opened, plan.frame_rules, plan.frames, columns.array(plan.records, "time"))
-        plan = _timed(plan.shard(*part), timeout)
-        plan = dataclasses.replace(plan, keep_canvases=keep_canvases)
-        job = _Job(opened, session, plan, records_per_task)
+        plan = plan.shard(*part)
+        records = plan.records.append_column(function.TIMEOUT, pa.repeat(float(timeout), len(plan.records)))
+        plan = dataclasses.replace(plan, records=records, keep_canvases=keep_canvases)
+        job = Job(opened, session, plan, records_per_task)
         before = after = feature_rows.index(opened, save=not dry_run)
-        if job.try_functions(dry_run):
+        if job.try_functions(functions, dry_run):
             after = feature_rows.index(opened, save=True)
         if not dry_run:
-            for family, names in chosen.items():
-                family.save(opened, names)
-        if not dry_run and job.run(plan.missing(after)):
-            after = feature_rows.index(opened, save=True)
+            for one, names in chosen.items():
+                one.save(opened, names)
+            if job.run(plan.missing(after)):
+                after = feature_rows.index(opened, save=True)
         summary = _summary(opened, plan, chosen, before, after)
         if summary.remaining and (dry_run or budget):
             summary = dataclasses.replace(summary, estimate=job.estimate(plan.missing(after), dry_run))
     return dataclasses.replace(
-        summary,
-        cost_usd=session.cost_usd,
-        calls=0 if dry_run else session.scheduler.calls,
-        dry_run=dry_run,
-        rehearsal=not session.backend.cloud and bool(budget or dry_run),
+        summary, cost_usd=session.known_cost_usd, calls=session.calls, dry_run=dry_run, rehearsal=session.rehearsal
     )
 
 
@@ -139,82 +140,6 @@ def _shard(given: str | None) -> tuple[int, int]:
     if not found or not int(found[1]) < int(found[2]) <= MAX_SHARDS:
         raise UsageError(f"--shard is {given!r}; give K/N, with K from 0 to N − 1 and N up to {MAX_SHARDS:,}")
     return int(found[1]), int(found[2])
-
-
-def _timed(plan: Plan, timeout: float) -> Plan:
-    limits = pa.repeat(float(timeout), len(plan.records))
-    return dataclasses.replace(plan, records=plan.records.append_column(function.TIMEOUT, limits))
-
-
-@dataclass(frozen=True)
-class _Job:
-    store: Store
-    session: Session
-    plan: Plan
-    records_per_task: int | None
-
-    def try_functions(self, dry_run: bool) -> bool:
-        """Learn the columns of the user's new functions. Whether that has added rows."""
-        functions = [family for family in self.plan.families if isinstance(family, function.PixelFunction)]
-        untried = [family for family in functions if not family.habits and len(self.plan.records)]
-        if untried and self.session.backend.cloud:
-            self.session.check_sources(planning.places(self.plan, self.plan.records))
-        for family in untried:
-            if dry_run:
-                here = Session()
-                with here.open(self.store, ["trial", family.hash]):
-                    trial.run(here, family, self.plan)
-            else:
-                trial.settle(self.store, self.session, family, self.plan)
-        return bool(untried) and not dry_run
-
-    def _cut(self, missing: pa.Table, free_usd: float) -> tuple[estimate.Load, Array]:
-        """The expected load of each record, and where tasks start."""
-        session, remote = self.session, self.session.backend.cloud
-        if remote:
-            session.check_sources(planning.places(self.plan, missing))
-        load = estimate.load(self.plan.families, missing, self.plan.frames, remote)
-        if self.records_per_task:
-            return load, np.r_[np.arange(0, len(missing), self.records_per_task), len(missing)]
-        whole = estimate.total(load, 0, 1, session.backend.tariff(False), remote).usd
-        affordable = load.seconds.sum() * free_usd / whole if whole > free_usd else math.inf
-        time, width = columns.array(missing, "time"), sum(family.width for family in self.plan.families)
-        return load, planning.task_bounds(time, load, width, session.workers, remote, affordable)
-
-    def estimate(self, missing: pa.Table, timed: bool) -> Estimate:
-        missing = kept_canvases.located(self.store, self.plan.families, missing)
-        backend, (load, bounds) = self.session.backend, self._cut(missing, math.inf)
-        if timed and not backend.cloud:
-            load = estimate.timed(load, self.plan.families, missing, self.plan.frames, self.store)
-        return estimate.total(load, len(bounds) - 1, self.session.workers, backend.tariff(False), backend.cloud)
-
-    def run(self, missing: pa.Table) -> bool:
-        """Whether there was anything to do."""
-        if not len(missing):
-            return False
-        missing = kept_canvases.located(self.store, self.plan.families, missing, save=True)
-        with scratch.temporary(self.store) as folder, progress.bar("featurize", len(missing), "records") as bar:
-            _, bounds = self._cut(missing, self.session.free_usd)
-            tasks = planning.write_tasks(self.store, folder, self.plan, missing, bounds, self.session.backend.cloud)
-            preload = functools.partial(task.preload, self.store.root, tasks[0].recipes)
-            while tasks:
-                tasks = self._map(Work(task.run_task, task.Task.demand, preload), tasks, bar)
-        return True
-
-    def _map(self, work: Work, tasks: Sequence[task.Task], bar: Any) -> list[task.Task]:
-        """Returns what is to be tried again family by family, so that one that crashes costs the others nothing."""
-        again = []
-        for outcome in self.session.run(work, tasks):
-            is_to_blame = outcome.fault in ("crash", "timeout")
-            if is_to_blame and len(outcome.task.recipes) > 1:
-                again += outcome.task.by_family()
-            elif is_to_blame:
-                task.give_up(outcome.task, f"workers crash on this record: {outcome.message}")
-            elif outcome.fault:
-                progress.log.warning("%d records remain: %s", outcome.task.size, outcome.message)
-            else:
-                bar.update(outcome.task.size)
-        return again
 
 
 def _summary(

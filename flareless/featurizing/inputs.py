@@ -13,14 +13,12 @@ import pyarrow.compute as pc
 
 from flareless.archive.ingest import aia_response
 from flareless.errors import FlarelessError
-from flareless.features.cutout import PLATE_SCALE
+from flareless.features.cutout import NATIVE_WITHIN, PLATE_SCALE
 from flareless.featurizing.reading.rules import FrameRule
 from flareless.store import columns, schemas, tables
 from flareless.store.columns import Array
 from flareless.store.store import Store
 from flareless.sun.slots import Selection
-
-_NATIVE_WITHIN = 0.03
 
 
 def segment_files(
@@ -161,7 +159,7 @@ def _kinds(frames: pa.Table) -> Array:
     cd11, cd12, cd21, cd22 = (columns.array(frames, name) for name in ("cd1_1", "cd1_2", "cd2_1", "cd2_2"))
     scale = np.sqrt(np.abs(cd11 * cd22 - cd12 * cd21))
     scales, which = np.unique(
-        np.where(np.abs(scale - PLATE_SCALE) > _NATIVE_WITHIN, scale.round(1), PLATE_SCALE), return_inverse=True
+        np.where(np.abs(scale - PLATE_SCALE) > NATIVE_WITHIN, scale.round(1), PLATE_SCALE), return_inverse=True
     )
     kinds = np.array([f"{one:.1f}" for one in scales], object)[which]
     kinds[_corrected(frames)] += "-corrected"
@@ -185,7 +183,7 @@ def _usual_kind(store: Store, rule: FrameRule, kinds: Array, taken: Array, time:
 
     def served(kind: str) -> int:
         own = np.sort(taken[kinds == kind])
-        return np.count_nonzero(own.searchsorted(last, "right") > own.searchsorted(first))
+        return int(np.sum(own.searchsorted(last, "right") > own.searchsorted(first)))
 
     return str(max(present, key=served))
 

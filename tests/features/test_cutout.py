@@ -70,7 +70,7 @@ def test_real_frames_agree_with_sunpy(data, tmp_path, name):
 def test_an_upside_down_magnetogram_lands_on_the_radial_field(data, tmp_path):
     br, header = load(f"{stem_377(data)}.Br.fits")
     line_of_sight, frame = load(data / "aia/harp377/sdo-hmi_2011-02-14_20-34-12.fits")
-    frame.update(TELESCOP="SDO/AIA", EXPTIME=1.0)
+    frame.update(TELESCOP="SDO/AIA", EXPTIME=1.0, BUNIT="DN")
     y, x = np.indices(br.shape).reshape(2, -1)
     elapsed = -(5 * 3600 + 25 * 60) * 1000
     columns, rows, _ = patch_to_frame(x, y, geometry(header), registered(tmp_path, frame), elapsed)

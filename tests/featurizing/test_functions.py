@@ -95,7 +95,7 @@ def test_a_record_on_which_it_fails_is_set_aside_with_the_users_line(sun, tmp_pa
         import os, time
 
         def odd(record):
-            fault = record.harpnum == 2 and record.time.day * 2 + record.time.hour // 12
+            fault = record.harpnum == 3 and record.time.day * 2 + record.time.hour // 12
             if fault == 3:
                 return 1 / 0
             while fault == 4:

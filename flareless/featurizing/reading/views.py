@@ -11,11 +11,10 @@ import numpy as np
 
 from flareless.errors import BadInput
 from flareless.features.canvas import IN_REGION, Box, Canvas, bounding_box
-from flareless.features.cutout import PATCH_KEYWORDS
+from flareless.features.cutout import DEGREES_PER_MS, PATCH_KEYWORDS
 from flareless.featurizing.reading.frames import Fields, Search
 from flareless.store.columns import Array
 
-_CARRINGTON_DEGREES_PER_MS = 360 / (27.2753 * 86_400_000)
 _PANELS_ACROSS = 3
 
 
@@ -24,7 +23,7 @@ def _observer(record: Fields, time: int) -> dict[str, Any]:
     if lacking:
         raise BadInput(f"the record's keywords lack {', '.join(lacking)}")
     meta = {name: record[name] for name in ("crlt_obs", "dsun_obs", "rsun_ref")}
-    meta["crln_obs"] = record["crln_obs"] - (time - record["time"]) * _CARRINGTON_DEGREES_PER_MS
+    meta["crln_obs"] = record["crln_obs"] - (time - record["time"]) * DEGREES_PER_MS
     return meta | {"date-obs": str(np.datetime64(time, "ms")), "harpnum": record["harpnum"]}
 
 

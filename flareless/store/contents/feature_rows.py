@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import numpy as np
@@ -15,7 +14,7 @@ from flareless.errors import StorageError
 from flareless.store import columns
 from flareless.store.columns import Array
 from flareless.store.schemas import FEATURE_INDEX, FEATURE_ROWS
-from flareless.store.storage import objects
+from flareless.store.storage import meter, objects
 from flareless.store.storage.entry import new_name
 from flareless.store.store import Store, damaged
 
@@ -72,7 +71,7 @@ def every_row(store: Store, save: bool = False) -> pa.Table:
             indexed |= new
     unindexed = [key for key in present if key not in indexed]
     if unindexed:
-        with ThreadPoolExecutor(64 if objects.is_remote(store.root) else 4) as pool:
+        with meter.threads(64 if objects.is_remote(store.root) else 4) as pool:
             known.append(pa.concat_tables(pool.map(lambda key: _index_of(store, key), unindexed)).combine_chunks())
         if save:
             store.write_parquet(f"feature_index/{new_name()}.parquet", known[-1:])
