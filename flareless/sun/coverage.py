@@ -142,7 +142,7 @@ def shortfalls(flares: pa.Table, claims: pa.Table) -> Iterator[tuple[frozenset[s
 def _silences(claim: _Claim, flares: _Flares) -> list[Span]:
     letter = evidence.letter_of(evidence.floor(flares.flux))
     lasting = spans.without(claim.times, ((peak - 90 * DAY, peak + 90 * DAY) for peak in flares.peak.tolist()))
-    found = evidence.holes(flares.peak[flares.flux >= letter], claim.times, letter)
+    found = evidence.holes(flares.peak[flares.flux >= letter], claim.times, letter, stated=True)
     return spans.union([*found, *(span for span in lasting if span[1] - span[0] > 90 * DAY)])
 
 
@@ -167,12 +167,11 @@ def _of_list(claim: _Claim, flares: _Flares) -> Iterator[Covered]:
     floor = claim.floor or _floor(claim, flares)
     by_class = list(_by_class(claim, flares, claim.times, floor))
     picked = claim.stated != schemas.BY_PUBLISHER and not claim.whole_sun
-    if picked and evidence.of_a_few_regions(flares.number[flares.flux >= goes.C1], evidence.letter_of(floor)):
+    if picked and evidence.of_a_few_regions(flares.number, evidence.letter_of(floor)):
         reach = frozenset(np.unique(flares.number[flares.number > 0]).tolist())
         if claim.stated is None:  # The silences of a few regions are real: they are the others' turn.
             by_class = [Covered(claim.source, claim.origins, claim.times, floor)]
-        yield from (dataclasses.replace(covered, reach=reach) for covered in by_class)
-        return
+        by_class = [dataclasses.replace(covered, reach=reach) for covered in by_class]
     for covered in by_class:
         yield from _by_reach(covered, flares, claim.stated == schemas.BY_PUBLISHER)
 
@@ -191,7 +190,7 @@ def _by_class(claim: _Claim, flares: _Flares, days: list[Span], floor: float) ->
     letter = evidence.letter_of(floor)
     flares = flares.during(days)
     smallest = (flares.flux >= letter) & ((flares.flux < 10 * letter * 0.999) | (letter == goes.X1))
-    holes = evidence.holes(flares.peak[smallest], days, letter)
+    holes = evidence.holes(flares.peak[smallest], days, letter, stated=bool(claim.stated))
     for hole in holes:
         larger = flares[flares.flux >= 10 * letter * 0.999].during([hole])
         if letter < goes.X1 and len(larger.peak) > 3:
@@ -220,13 +219,14 @@ def _by_reach(covered: Covered, flares: _Flares, serial: bool) -> Iterator[Cover
     if not flares.number.any() and len(flares.peak) > (4 if serial else 0):
         lacking = [extent]
     yield dataclasses.replace(covered, times=spans.without(covered.times, lacking))
-    yield dataclasses.replace(covered, times=spans.overlap(covered.times, lacking), reach=frozenset([DISK]))
+    if DISK in covered.reach:
+        yield dataclasses.replace(covered, times=spans.overlap(covered.times, lacking), reach=frozenset([DISK]))
     for stretch in lacking if letter == goes.C1 and covered.ceiling > goes.M1 else ():
         larger = held[held.flux >= goes.M1].during([stretch])
         if len(larger.peak) >= 10 and np.mean(larger.number > 0) >= 0.7:
             days = spans.without([stretch], evidence.lacking_regions(larger.peak, larger.number, goes.M1, stretch))
             days = spans.overlap(covered.times, days)
-            yield dataclasses.replace(covered, times=days, floor=goes.M1, reach=frozenset([ANY_REGION]))
+            yield dataclasses.replace(covered, times=days, floor=goes.M1, reach=covered.reach - {DISK})
 
 
 def _by_scale(covered: Covered, flares: _Flares) -> Iterator[Covered]:

@@ -11,10 +11,14 @@ from flareless.sun.spans import Span
 
 LETTERS = (goes.C1, goes.M1, goes.X1, np.inf)
 
-# How many flares a real silence can lack, at the lower of the rates on its two sides.
-_MOST_MISSED = {goes.C1: 70, goes.M1: 40, goes.X1: 40}
-_MOST_MISSED_IN_A_ROTATION = 45
-_MOST_MISSED_AT_MINIMUM = 200
+# How many flares a real silence can lack, at the lower of the rates on its two sides: with no flare in it, and with
+# up to three. Real ones reach 45 and 55 for C flares (37 and 52 over a rotation), and 26 and 45 for M flares.
+_MOST_MISSED = {goes.C1: (60, 70), goes.M1: (35, 55), goes.X1: (35, 55)}
+_MOST_MISSED_IN_A_ROTATION = (45, 60)
+# Across a solar minimum they reach 36 and 74 for C flares, and 141 and 362 for M flares.
+_MOST_MISSED_AT_MINIMUM = {goes.C1: (60, 100), goes.M1: (200, 450), goes.X1: (45, 55)}
+# At the rate of its busier side alone, a real silence lacks up to 183 C flares.
+_ONE_SIDED = 0.25
 _MINIMA = np.array([times.parse(f"{month}-15 00:00") for month in ("1986-09", "1996-08", "2008-12", "2019-12")])
 _ROTATION = 27 * DAY
 _RATE_WINDOW = 60 * DAY
@@ -51,17 +55,18 @@ def letter_of(flux: float) -> float:
     return float(LETTERS[max(int(np.searchsorted(LETTERS, flux, "right")) - 1, 0)])
 
 
-def holes(peaks: Array, within: list[Span], letter: float) -> list[Span]:
-    """The silences among these flares that are too long to be real, in whole days."""
+def holes(peaks: Array, within: list[Span], letter: float, stated: bool) -> list[Span]:
+    """The silences among these flares that are too long to be real, in whole days.
+
+    `stated` says that the ends of the spans are known apart from the flares, so that a list may well begin quietly.
+    """
     found: list[Span] = []
-    while more := _holes(peaks, spans.without(within, found), letter):
-        if not spans.without(more, found):
-            break
+    while more := spans.without(_holes(peaks, spans.without(within, found), letter, stated), found):
         found = spans.union([*found, *more])
-    return found
+    return spans.overlap(found, within)
 
 
-def _holes(peaks: Array, within: list[Span], letter: float) -> list[Span]:
+def _holes(peaks: Array, within: list[Span], letter: float, stated: bool) -> list[Span]:
     """Time runs only within the spans, so that one hole does not lower the rate beside another."""
     peaks = peaks[spans.contain(within, peaks)]
     if not len(peaks):
@@ -70,37 +75,37 @@ def _holes(peaks: Array, within: list[Span], letter: float) -> list[Span]:
     elapsed = np.r_[0, np.cumsum(ends - starts)]
     span = starts.searchsorted(peaks, "right") - 1
     clock = np.r_[0, peaks - starts[span] + elapsed[span], elapsed[-1]]
-    moments = np.r_[starts[0] - 1, peaks, ends[-1]]
+    moments = np.r_[starts[0], peaks, ends[-1]]
     false_gap = np.zeros(len(clock) - 1, bool)
     for strays in range(min(_STRAYS, len(peaks)) + 1):
         first = np.arange(len(clock) - strays - 1)
         first = first[clock[first + strays + 1] - clock[first] > 3 * DAY]
         last = first + strays + 1
-        length, rate = clock[last] - clock[first], _rate_beside(clock, first, last)
-        limit = np.where(
-            length >= _ROTATION, min(_MOST_MISSED[letter], _MOST_MISSED_IN_A_ROTATION), _MOST_MISSED[letter]
-        )
-        if letter > goes.C1:
-            at_minimum = _MINIMA.searchsorted(moments[first]) < _MINIMA.searchsorted(moments[last])
-            limit = np.where(at_minimum, _MOST_MISSED_AT_MINIMUM, limit)
+        length, rate = clock[last] - clock[first], _rate_beside(clock, first, last, _ONE_SIDED if stated else 1)
+        which = min(strays, 1)
+        limit = np.full(len(first), _MOST_MISSED[letter][which])
+        limit[length >= _ROTATION] = min(_MOST_MISSED[letter][which], _MOST_MISSED_IN_A_ROTATION[which])
+        at_minimum = _MINIMA.searchsorted(moments[first]) < _MINIMA.searchsorted(moments[last])
+        limit[at_minimum] = _MOST_MISSED_AT_MINIMUM[letter][which]
         for at in np.flatnonzero(rate * length > limit):
             gaps = np.diff(clock[first[at] : last[at] + 1])
             false_gap[first[at] : last[at]] |= gaps * rate[at] > _LONG_FOR_A_GAP
     return _whole_days(moments, false_gap)
 
 
-def _rate_beside(clock: Array, first: Array, last: Array) -> Array:
-    """The lower of the rates before and after each silence. A side that is past the list's end tells nothing."""
+def _rate_beside(clock: Array, first: Array, last: Array, one_sided: float) -> Array:
+    """The lower of the rates before and after each silence. With a stray or two at a list's end, the other one counts."""
     window = np.maximum(clock[last] - clock[first], _RATE_WINDOW)
     before, after = np.minimum(window, clock[first]), np.minimum(window, clock[-1] - clock[last])
     earlier = first + 1 - np.maximum(clock.searchsorted(clock[first] - before), 1)
     later = np.minimum(clock.searchsorted(clock[last] + after, "right"), len(clock) - 1) - last
-    rates = [
-        np.where(count > _STRAYS, count / np.maximum(side, DAY), np.where(side < window, np.inf, count / window))
-        for count, side in ((earlier, before), (later, after))
-    ]
-    lower = np.minimum(*rates)
-    return np.where(np.isfinite(lower), lower, 0)
+    rate_before, rate_after = earlier / np.maximum(before, DAY), later / np.maximum(after, DAY)
+    at_start, at_end = (earlier <= _STRAYS) & (before < window), (later <= _STRAYS) & (after < window)
+    return np.select(
+        [at_start & at_end, at_start, at_end],
+        [0, one_sided * rate_after, one_sided * rate_before],
+        np.minimum(rate_before, rate_after),
+    )
 
 
 def _whole_days(moments: Array, false_gap: Array) -> list[Span]:
@@ -148,7 +153,7 @@ def of_a_few_regions(numbers: Array, letter: float) -> bool:
     named = np.unique(numbers[numbers > 0])
     unnamed = np.count_nonzero(numbers == 0)
     if len(named) < 2:
-        return len(named) == 1
+        return len(named) == 1 and unnamed < 20
     if len(named) <= 5 and len(numbers) >= 20 and not unnamed:
         return True
     # The middle of the numbers, since a list can hold a slip of the pen.
