@@ -87,7 +87,7 @@ lint: $(VENV)/.dev
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ONLY)
 
--include infra/deploy.mk tests/install/install.mk
+-include forecast.mk infra/deploy.mk tests/install/install.mk
 
 bench-commands bench-scale bench-skill: bench-%: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.$* $(ONLY)

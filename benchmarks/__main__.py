@@ -19,6 +19,10 @@ PARTS = {
     **({"avx2": ("kernel", ONE_CORE | AVX2)} if platform.machine() == "x86_64" else {}),
     "peak": ("peak", ONE_CORE),
     "record": ("record", ONE_CORE),
+    "canvases": ("canvases", ONE_CORE),
+    "functions": ("functions", ONE_CORE),
+    "wide": ("wide", ONE_CORE),
+    "estimators": ("estimators", {}),
     "folds": ("folds", {}),
     "ingest": ("ingest", {}),
 }

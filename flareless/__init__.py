@@ -9,6 +9,7 @@ import importlib
 from typing import Any
 
 _HOMES = {
+    "CanvasDataset": "jobs.canvas_file",
     "FilterBank": "features.bank",
     "FlarelessError": "errors",
     "ImageFeatures": "features.transformer",

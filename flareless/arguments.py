@@ -54,7 +54,9 @@ def words(given: object) -> list[str]:
     >>> words("hmi+computed, aia171"), words([377, "401,402"]), words(None)
     (['hmi', 'computed', 'aia171'], ['377', '401', '402'], [])
     """
-    items = given if isinstance(given, Iterable) and not isinstance(given, str) else [given] * (given is not None)
+    if given is None:
+        return []
+    items = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     return [word for item in items for word in re.findall(r"[^,+\s]+", str(item))]
 
 

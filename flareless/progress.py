@@ -24,7 +24,10 @@ def quiet() -> Iterator[None]:
 
 
 def bar(description: str, total: int | None, unit: str) -> Any:
-    """A bar with rate and time left. It shows when the `flareless` logger is at INFO, as in the command."""
+    """A bar with rate and time left.
+
+    It shows on a terminal, when the `flareless` logger is at INFO as in the command.
+    """
     from tqdm import tqdm
 
     return tqdm(
@@ -32,7 +35,7 @@ def bar(description: str, total: int | None, unit: str) -> Any:
         total=total,
         unit=f" {unit}",
         file=sys.stderr,
-        disable=not log.isEnabledFor(logging.INFO),
-        mininterval=0.2 if sys.stderr.isatty() else 5,
+        disable=None if log.isEnabledFor(logging.INFO) else True,  # None leaves it to whether stderr is a terminal.
+        mininterval=0.2,
         smoothing=0.05,
     )

@@ -25,8 +25,10 @@ def call(context: typer.Context, describe: Callable[[Any], Iterable[str]]) -> No
         if context.params["json"]:
             show(json.dumps(dataclasses.asdict(result), allow_nan=False))
         else:
-            warning = [rendering.SIMULATED] * getattr(result, "simulated", False)
-            show(rendering.printable("\n".join([*describe(result), *warning])))
+            lines = list(describe(result))
+            if getattr(result, "simulated", False):
+                lines.append(rendering.SIMULATED)
+            show(rendering.printable("\n".join(lines)))
     if getattr(result, "remaining", 0) and not context.params.get("dry_run"):
         raise typer.Exit(STOPPED)
 

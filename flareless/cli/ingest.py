@@ -37,7 +37,9 @@ def ingest(
     name: Annotated[
         str | None, Option(help="What to call your features. [default: the file's or function's name]")
     ] = None,
-    max_age: Annotated[str | None, Option(help="How long a row of your features serves. [default: 12m]")] = None,
+    max_age: Annotated[
+        str | None, Option(help="How long a row of your features serves. [default: one record's 12m]")
+    ] = None,
     json: o.Json = False,
 ) -> None:
     """Take your files into the store."""

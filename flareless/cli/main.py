@@ -2,7 +2,9 @@
 
 import atexit
 import gc
+import inspect
 import io
+import json
 import logging
 import signal
 import sys
@@ -10,6 +12,7 @@ from typing import Annotated, Any
 
 import typer
 from typer import Option
+from typer.core import TyperCommand, TyperGroup, TyperOption
 
 import flareless
 from flareless.cli import (
@@ -25,10 +28,39 @@ from flareless.cli import (
     store,
     verification,
 )
+from flareless.cli.call import show
 from flareless.progress import log
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+class _Command(TyperCommand):
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        """Defaults stand in the function alone, so the help takes them from there."""
+        defaults = inspect.signature(getattr(flareless, str(self.name))).parameters
+        for option in self.params:
+            default = defaults[option.name].default if option.name in defaults else None
+            if type(default) in (str, int, float) and isinstance(option, TyperOption) and not option.multiple:
+                option.default = default
+                option.show_default = True
+        super().format_help(ctx, formatter)
+
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        """A command that is typed wrongly prints JSON too, if that was asked for."""
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            if hasattr(error, "format_message") and "--json" in sys.argv:
+                show(json.dumps({"error": error.format_message()}))
+            raise
+
+
+app = typer.Typer(
+    cls=_Commands, no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
+)
 for stage in (fetch, ingest, store, featurizing, learn, forecasting, verification, reporting, export, jobs, cloud):
+    for command in stage.app.registered_commands:
+        command.cls = _Command
     app.add_typer(stage.app)
 
 

@@ -8,11 +8,11 @@ Store = Annotated[str | None, Option(envvar="FLARELESS_STORE", help="A folder, s
 Json = Annotated[bool, Option("--json", help="Print one JSON object on stdout.")]
 Start = Annotated[str | None, Option(help="First time, inclusive, in UTC.", metavar="TIME")]
 End = Annotated[str | None, Option(help="Last time, exclusive, in UTC.", metavar="TIME")]
-Horizon = Annotated[float, Option(help="Hours within which a flare counts.")]
-GoesClass = Annotated[str, Option(help="The least class that counts, such as C, M or M5.")]
+Horizon = Annotated[float | None, Option(help="Hours within which a flare counts.")]
+GoesClass = Annotated[str | None, Option(help="The least class that counts, such as C, M or M5.")]
 Scale = Annotated[str | None, Option(help="GOES flux scale: operational or science. [default: the period's own]")]
 RecipeName = Annotated[str | None, Option(help="The recipe, by name or hash, for families that have several.")]
-Backend = Annotated[str, Option(help="localhost, aws, ibm or lithops.")]
+Backend = Annotated[str | None, Option(help="localhost, aws, ibm or lithops.")]
 LithopsConfig = Annotated[
     str | None, Option(help="With --backend lithops: your Lithops configuration.", metavar="FILE")
 ]

@@ -91,6 +91,8 @@ def latest(table: pa.Table, key: Sequence[str], by_cell: bool = False, rank: Arr
     ranked = keys if rank is None else keys.append_column("rank", pa.array(rank))
     order = pc.sort_indices(ranked, [(name, "ascending") for name in ranked.column_names]).to_numpy().astype(np.int64)
     last = np.flatnonzero(np.r_[key_changes(keys.take(order)), True])
+    if len(last) == len(table) and (np.diff(order) > 0).all():
+        return table
     if not by_cell or len(last) == len(table):
         return _reordered(table, order[last])
     first = np.r_[0, last[:-1] + 1]
