@@ -94,7 +94,7 @@ def _holes(peaks: Array, within: list[Span], letter: float, stated: bool) -> lis
 
 
 def _rate_beside(clock: Array, first: Array, last: Array, one_sided: float) -> Array:
-    """The lower of the rates before and after each silence. With a stray or two at a list's end, the other one counts."""
+    """The lower of the rates before and after each silence. Beside a stray at a list's end, the other counts."""
     window = np.maximum(clock[last] - clock[first], _RATE_WINDOW)
     before, after = np.minimum(window, clock[first]), np.minimum(window, clock[-1] - clock[last])
     earlier = first + 1 - np.maximum(clock.searchsorted(clock[first] - before), 1)

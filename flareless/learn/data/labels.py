@@ -26,6 +26,7 @@ FLASH_MARGIN = schemas.SLOT  # HMI's 1350 s average reaches 11 minutes past a re
 _DISK_LOOK_BACK = 1000 * HOUR
 _PASSAGE = 14 * DAY  # How long a region takes to cross the disk.
 _DEGREES_A_DAY = 13.2
+_NUMBERS_IN_VIEW = 20
 _LEAST_SHARE, _WHOLE_SHARE = 0.8, 0.999
 # The fluxes that each series of history counts.
 _SERIES = ((goes.C1, goes.M1), (goes.M1, goes.X1), (goes.X1, np.inf), (goes.C1, np.inf), (goes.C1, np.inf))
@@ -159,10 +160,11 @@ class Events:
     def _misfit(self, harp: int, time: Array) -> Array:
         """At which times a HARP's regions cannot have been on the disk, as when its number is near-real-time."""
         numbers = [number for number in self.regions.get(harp, []) if number < 20_000]
-        if self._simulated or harp <= DISK or not numbers or not regions.misfit(numbers, time[[0, -1], None]).any():
+        if self._simulated or not numbers or not regions.misfit(numbers, [[time.min()], [time.max()]]).any():
             return np.zeros(len(time), bool)
-        peaks = self.of_harps([harp]).peak
-        flaring = peaks.searchsorted(time + 2 * _PASSAGE) > peaks.searchsorted(time - 2 * _PASSAGE)
+        # If regions of such numbers flare at the time, the user's files agree with each other.
+        peaks = self.flares.peak[np.abs(self.flares.noaa_ar - numbers[0]) <= _NUMBERS_IN_VIEW]
+        flaring = peaks.searchsorted(time + _PASSAGE) > peaks.searchsorted(time - _PASSAGE)
         misfit = regions.misfit(numbers, time[:, None]).all(axis=1) & ~flaring
         if misfit.any() and not self.misfits:
             progress.log.warning(
