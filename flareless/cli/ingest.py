@@ -26,6 +26,9 @@ def ingest(
     day_first: Annotated[bool | None, Option("--day-first/--month-first", help="How to read 03/04/2012.")] = None,
     copy: Annotated[bool, Option("--copy", help="Copy images into the store instead of registering them.")] = False,
     nrt: Annotated[bool, Option("--nrt", help="The keywords, images or regions are near-real-time.")] = False,
+    corrected: Annotated[
+        bool, Option("--corrected", help="The AIA frames have their degradation divided out, which no header shows.")
+    ] = False,
     start: Annotated[str | None, Option(help="When a flare list's coverage starts.", metavar="TIME")] = None,
     end: Annotated[str | None, Option(help="When it ends.", metavar="TIME")] = None,
     whole_sun: Annotated[bool, Option("--whole-sun", help="A list that names few regions covers them all.")] = False,

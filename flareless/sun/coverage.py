@@ -140,7 +140,7 @@ def shortfalls(flares: pa.Table, claims: pa.Table) -> Iterator[tuple[frozenset[s
 
 
 def _silences(claim: _Claim, flares: _Flares) -> list[Span]:
-    letter = evidence.letter_of(evidence.floor(flares.flux))
+    letter = evidence.letter_of(evidence.least_flux(flares.flux))
     lasting = spans.without(claim.times, ((peak - 90 * DAY, peak + 90 * DAY) for peak in flares.peak.tolist()))
     found = evidence.holes(flares.peak[flares.flux >= letter], claim.times, letter, stated=True)
     return spans.union([*found, *(span for span in lasting if span[1] - span[0] > 90 * DAY)])
@@ -167,7 +167,7 @@ def _of_list(claim: _Claim, flares: _Flares) -> Iterator[Covered]:
     floor = claim.floor or _floor(claim, flares)
     by_class = list(_by_class(claim, flares, claim.times, floor))
     picked = claim.stated != schemas.BY_PUBLISHER and not claim.whole_sun
-    if picked and evidence.of_a_few_regions(flares.number, evidence.letter_of(floor)):
+    if picked and evidence.of_a_few_regions(flares.number[flares.flux >= goes.C1], floor):
         reach = frozenset(np.unique(flares.number[flares.number > 0]).tolist())
         if claim.stated is None:  # The silences of a few regions are real: they are the others' turn.
             by_class = [Covered(claim.source, claim.origins, claim.times, floor)]
@@ -178,7 +178,7 @@ def _of_list(claim: _Claim, flares: _Flares) -> Iterator[Covered]:
 
 def _floor(claim: _Claim, flares: _Flares) -> float:
     """A publisher's own files hold all that it saw. Of a list on both scales, the older part shows the cut."""
-    floor = evidence.floor(flares.flux[flares.operational] if flares.operational.sum() > 100 else flares.flux)
+    floor = evidence.least_flux(flares.flux[flares.operational] if flares.operational.sum() > 100 else flares.flux)
     if claim.stated == schemas.BY_PUBLISHER and (floor < goes.M1 or len(flares.peak) < 30):
         small = (flares.flux < goes.C1).any() or np.count_nonzero(flares.operational) < 100
         return goes.B1 if small else goes.C1
@@ -189,14 +189,14 @@ def _by_class(claim: _Claim, flares: _Flares, days: list[Span], floor: float) ->
     """Where the smallest flares fall silent, a list may still hold the larger ones."""
     letter = evidence.letter_of(floor)
     flares = flares.during(days)
-    smallest = (flares.flux >= letter) & ((flares.flux < 10 * letter * 0.999) | (letter == goes.X1))
+    smallest = evidence.of_letter(flares.flux, letter)
     holes = evidence.holes(flares.peak[smallest], days, letter, stated=bool(claim.stated))
     for hole in holes:
-        larger = flares[flares.flux >= 10 * letter * 0.999].during([hole])
-        if letter < goes.X1 and len(larger.peak) > 3:
+        larger = flares[flares.flux >= evidence.next_letter(letter)].during([hole])
+        if len(larger.peak) > 3:
             extent = (int(larger.peak[0]) // DAY * DAY, int(larger.peak[-1]) // DAY * DAY + DAY)
             own = spans.overlap(days, [hole if claim.stated else extent])
-            yield from _by_class(claim, larger, own, evidence.LETTERS[evidence.LETTERS.index(letter) + 1])
+            yield from _by_class(claim, larger, own, evidence.next_letter(letter))
         elif claim.stated == schemas.BY_USER:
             holes = spans.without(holes, [hole])
     days = spans.without(days, holes)

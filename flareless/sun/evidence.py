@@ -16,7 +16,7 @@ LETTERS = (goes.C1, goes.M1, goes.X1, np.inf)
 _MOST_MISSED = {goes.C1: (60, 70), goes.M1: (35, 55), goes.X1: (35, 55)}
 _MOST_MISSED_IN_A_ROTATION = (45, 60)
 # Across a solar minimum they reach 36 and 74 for C flares, and 141 and 362 for M flares.
-_MOST_MISSED_AT_MINIMUM = {goes.C1: (60, 100), goes.M1: (200, 450), goes.X1: (45, 55)}
+_MOST_MISSED_AT_MINIMUM = {goes.C1: (60, 100), goes.M1: (300, 500), goes.X1: (45, 55)}
 # At the rate of its busier side alone, a real silence lacks up to 183 C flares.
 _ONE_SIDED = 0.25
 _MINIMA = np.array([times.parse(f"{month}-15 00:00") for month in ("1986-09", "1996-08", "2008-12", "2019-12")])
@@ -25,14 +25,17 @@ _RATE_WINDOW = 60 * DAY
 _STRAYS = 3
 _LONG_FOR_A_GAP = 10
 
-# How many flares of one letter can follow each other with none of a higher one.
+# How many flares of one letter can follow each other with none of the next.
 _LONGEST_RUN = {goes.C1: 400, goes.M1: 250}
 _LONGEST_RUN_OF_A_LIST = 250
 
 _MOST_UNNAMED = {goes.C1: 12, goes.M1: 5, goes.X1: 5}  # Half the excess of flares without a region over those with.
 
+# The share of the NOAA numbers in its range that a whole list names at least: from C1, C3, M1 and M3 up.
+_LEAST_SHARE_NAMED = (0.22, 0.11, 0.05, 0.01)
 
-def floor(flux: Array) -> float:
+
+def least_flux(flux: Array) -> float:
     """The least flux down to which a list holds every flare. Small flares are commoner, so a cut shows."""
     if len(flux) < 3:
         return goes.C1
@@ -53,6 +56,14 @@ def floor(flux: Array) -> float:
 def letter_of(flux: float) -> float:
     """C1, M1 or X1. Smaller flares come and go with the X-ray background, so they count with C."""
     return float(LETTERS[max(int(np.searchsorted(LETTERS, flux, "right")) - 1, 0)])
+
+
+def next_letter(letter: float) -> float:
+    return LETTERS[LETTERS.index(letter) + 1]
+
+
+def of_letter(flux: Array, letter: float) -> Array:
+    return (flux >= letter) & (flux < next_letter(letter))
 
 
 def holes(peaks: Array, within: list[Span], letter: float, stated: bool) -> list[Span]:
@@ -121,11 +132,10 @@ def _whole_days(moments: Array, false_gap: Array) -> list[Span]:
 
 
 def lacking_larger(peaks: Array, flux: Array, letter: float, within: Span) -> list[Span]:
-    """Where so many flares of a letter come with none above it that the larger ones must have been left out."""
-    above = flux >= 10 * letter * 0.999
-    counted = np.cumsum((flux >= letter) & ~above)
-    if letter not in _LONGEST_RUN or not len(flux):
+    """Where so many flares of a letter come with none of the next that those must have been left out."""
+    if not len(flux):
         return []
+    above, counted = of_letter(flux, next_letter(letter)), np.cumsum(of_letter(flux, letter))
     runs = np.diff(np.r_[0, counted[above], counted[-1]])
     starts, ends = np.r_[within[0], peaks[above] + 1], np.r_[peaks[above], within[1]]
     long = runs > (_LONGEST_RUN[letter] if above.any() else _LONGEST_RUN_OF_A_LIST)
@@ -148,7 +158,7 @@ def lacking_regions(peaks: Array, numbers: Array, letter: float, within: Span) -
     return spans.union(found)
 
 
-def of_a_few_regions(numbers: Array, letter: float) -> bool:
+def of_a_few_regions(numbers: Array, floor: float) -> bool:
     """Whether a list was picked by region. NOAA numbers regions in turn, and a whole list names a fair share."""
     named = np.unique(numbers[numbers > 0])
     unnamed = np.count_nonzero(numbers == 0)
@@ -159,7 +169,7 @@ def of_a_few_regions(numbers: Array, letter: float) -> bool:
     # The middle of the numbers, since a list can hold a slip of the pen.
     low, high = np.quantile(named, [0.1, 0.9], method="nearest") if len(named) > 5 else named[[0, -1]]
     share = np.count_nonzero((named >= low) & (named <= high)) / (high - low + 1)
-    flares_each = (len(numbers) - unnamed) / len(named)
-    if letter > goes.C1:
-        return bool(share < 0.02 and flares_each >= 3)
-    return bool(flares_each >= 3 and share < 0.04) or bool(flares_each >= 10 and share < 0.15)
+    usual = _LEAST_SHARE_NAMED[np.searchsorted([3 * goes.C1, goes.M1, 3 * goes.M1], floor, "right")]
+    if unnamed > len(numbers) / 100:  # A list that is picked by region seldom keeps the flares that have none.
+        return bool(share < usual / 3 and len(numbers) - unnamed >= 10 * len(named))
+    return bool(share < (usual if len(numbers) >= 30 else usual / 4) and len(numbers) > 3)

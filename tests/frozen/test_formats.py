@@ -52,3 +52,30 @@ def test_its_results_are_drawn_and_its_features_are_not_computed_again(thawed):
     assert "physical+mine" in (finding := flareless.report(store="store").finding) and "last changed" not in finding
     assert "Verified forecasts" in Path("report.html").read_text()
     assert flareless.evaluate(FEATURES, store="store", folds=3).rows == thawed["sums"]["dataset"]["rows"]
+
+
+def test_it_opens_without_being_written_to(thawed):
+    def files():
+        return {path: path.stat().st_mtime_ns for path in Path("store").rglob("*") if path.name != "status.json"}
+
+    before = files()
+    assert flareless.sources(store="store").sources and flareless.status(store="store").records["kept"] == 120
+    flareless.export("dataset", "rows.csv", store="store", features=FEATURES)
+    assert {path: time for path, time in files().items() if path.is_file()}.items() <= before.items()
+
+
+def test_its_sources_can_be_corrected_and_removed(thawed):
+    def flares():
+        return flareless.status(store="store").flares["count"]
+
+    held = flares()
+    (extra,) = (one for one in flareless.sources(store="store").sources if one["name"].endswith("more.csv"))
+    flareless.remove(extra["id"], store="store")
+    assert flares() == held - 1
+    Path("new.csv").write_text("peak,class,region\n2012-11-01 10:00,M1.0,11600\n")
+    flareless.ingest("flares", "new.csv", store="store")
+    status = flareless.status(store="store")
+    assert (flares(), status.format, status.records["kept"]) == (held, schemas.FORMAT_VERSION, 120)
+    flareless.remove([one["id"] for one in flareless.sources(store="store").sources], store="store")
+    status = flareless.status(store="store")
+    assert (flares(), status.records["kept"], status.images["records"], status.own_features) == (0, 0, 0, [])

@@ -22,7 +22,10 @@ SUN = lists.busy_sun(days=20, first="2012-02-25")
 FILES = {
     "a.csv": ("flares", [SUN, SUN.assign(peak=SUN.peak + pd.Timedelta("5h"), start=SUN.start + pd.Timedelta("5h"))]),
     "swpc.csv": ("flares", [SUN[30:].assign(region=11429), SUN[30:], SUN[30:][SUN[30:]["class"] > "M"]]),
-    "k.csv": ("keywords", [lists.keywords(noaa_ars=11430), lists.keywords(seed=1, noaa_ars=11429), lists.keywords(1450)]),
+    "k.csv": (
+        "keywords",
+        [lists.keywords(noaa_ars=11430), lists.keywords(seed=1, noaa_ars=11429), lists.keywords(1450)],
+    ),
     "l.csv": ("keywords", [lists.keywords(slots=50, seed=2), lists.keywords(slots=9, seed=3, noaa_ars="11429,11431")]),
     "map.csv": ("regions", [pd.DataFrame({"harpnum": [1449], "noaa_ars": [number]}) for number in (11429, 11428)]),
 }

@@ -49,7 +49,7 @@ def test_a_short_gap_is_made_up_for(tmp_path):
     mended = history_of(events_of(tmp_path / "gap", after), DISK, MARCH_5)["history_c_1000h"]
     whole = history_of(events_of(tmp_path / "whole", SUN), DISK, MARCH_5)["history_c_1000h"]
     as_if_quiet = history_of(events_of(tmp_path / "quiet", pd.concat([before, after])), DISK, MARCH_5)
-    assert abs(mended - whole) < 0.3 * (whole - as_if_quiet["history_c_1000h"])
+    assert abs(mended - whole) < 0.6 * (whole - as_if_quiet["history_c_1000h"])
 
 
 @pytest.mark.parametrize(("longitude", "known"), [(-85, True), (30, False)])

@@ -32,7 +32,7 @@ def flux_of(flares):
     return flares["class"].map(goes.class_flux)
 
 
-YEAR = [("2012-01-01", "2012-12-31")]
+YEAR = [("2012-01-01", "2013-01-01")]
 SUN = lists.busy_sun()
 
 
@@ -45,7 +45,9 @@ def test_a_whole_list_covers_its_days():
 @pytest.mark.parametrize(("floor", "unknown"), [(M1, 9e-6), (X1, M1), (5e-6, 4e-6), (5e-5, M1)])
 def test_a_list_covers_down_to_its_own_floor(floor, unknown, strays):
     flares = lists.busy_sun(days=900, a_day=10)
-    events = events_of(pd.concat([flares[flux_of(flares) >= floor], flares[flux_of(flares) < 2e-6][100 : 100 + strays]]))
+    events = events_of(
+        pd.concat([flares[flux_of(flares) >= floor], flares[flux_of(flares) < 2e-6][100 : 100 + strays]])
+    )
     assert days(events, least=1.1 * floor) and not days(events, least=unknown)
 
 
@@ -67,12 +69,12 @@ def test_a_mistyped_date_extends_nothing(slip, typos):
     flares = SUN[:300].copy()
     rows = flares.index[5 : 5 + typos] if slip < 0 else flares.index[-5 - typos : -5]
     flares.loc[rows, ["start", "peak"]] += pd.Timedelta(days=slip)
-    assert days(events_of(flares)) == days(events_of(SUN[:300]))
+    assert days(events_of(flares, scale="operational")) == days(events_of(SUN[:300]))
 
 
 def test_months_of_larger_flares_alone_cover_those():
     events = events_of(SUN[~SUN.peak.dt.month.isin([4, 5, 6]) | (flux_of(SUN) >= M1)])
-    assert days(events) == [("2012-01-01", "2012-04-01"), ("2012-07-01", "2012-12-31")]
+    assert days(events) == [("2012-01-01", "2012-04-01"), ("2012-07-01", "2013-01-01")]
     assert sum(np.diff(events.spans(DISK, M1))) > 355 * DAY
 
 
@@ -87,7 +89,7 @@ def test_months_without_regions_cover_the_disk_alone():
 def test_the_user_has_the_last_word():
     few = SUN[SUN.region.isin([11400, 11500]) & (flux_of(SUN) >= 2e-6)]
     assert days(events_of(few)) == [] and days(events_of(few), 11401) == [] and days(events_of(few), 11400, M1)
-    assert days(events_of(few, start="2012-01-01", end="2012-12-31", whole_sun=True, floor="C")) == YEAR
+    assert days(events_of(few, start="2012-01-01", end="2013-01-01", whole_sun=True, floor="C")) == YEAR
 
 
 def test_ingest_says_what_a_list_does_not_cover(store, caplog):

@@ -16,6 +16,7 @@ from flareless.archive import flare_sources, removal
 from flareless.archive.batch import Batch
 from flareless.archive.flare_sources import ListFacts
 from flareless.archive.images import scan, sidecars
+from flareless.archive.images.registrar import Options
 from flareless.archive.ingest import (
     aia_response,
     flare_tables,
@@ -84,6 +85,7 @@ def ingest(
     day_first: bool | None = None,
     copy: bool = False,
     nrt: bool = False,
+    corrected: bool = False,
     start: times.When = None,
     end: times.When = None,
     scale: str | None = None,
@@ -98,6 +100,7 @@ def ingest(
     Reading a file twice adds nothing, and a corrected file takes the place of its earlier version.
     `day_first` settles dates such as 03/04/2012. `copy` keeps images in the store, not where they lie.
     `nrt` says that keywords, images or regions are of the near-real-time series.
+    `corrected` says that AIA frames already have their degradation divided out.
     For flare lists, `start`, `end`, `whole_sun` and `floor` say what the list covers, and `scale` its flux scale.
     `column` gives headings that are not recognised, as {"peak": "Tmax"} or ["peak=Tmax"].
 
@@ -114,6 +117,8 @@ def ingest(
         raise UsageError("--name and --max-age describe features only")
     if nrt and kind not in ("keywords", "images", "regions"):
         raise UsageError("--nrt describes keywords, images and regions only")
+    if corrected and kind != "images":
+        raise UsageError("--corrected describes AIA frames only")
     given = inputs.one_or_many(paths)
     if kind == "features":
         age = schemas.SLOT if max_age is None else times.duration("--max-age", max_age)
@@ -127,7 +132,7 @@ def ingest(
     if kind == "images":
         named = {objects.locate(path) for path in given if not hasattr(path, "columns")}
         batch = Batch(_common_folder(named or {"/"}))
-        scan.register(target, batch, files, copy, named, layout)
+        scan.register(target, batch, files, Options(copy, nrt, corrected), named, layout)
     elif kind == "keywords":
         batch = Batch()
         keywords.read_files(files, batch, layout, day_first, nrt)

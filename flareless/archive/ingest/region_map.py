@@ -18,8 +18,8 @@ LAYOUT = Layout.of(("harpnum", "noaa_ars")).also(noaa_ars=NAMES["noaa_ar"])
 SPELLINGS = {"harpnum": NAMES["harpnum"]}
 harp_numbers = keywords.harp_numbers
 
-# JSOC's whole map names 97% of NOAA's numbers, and at least 77% of any 20 in a row but for one outage.
-_WHOLE_MAP, _WHOLE_STRETCH, _STRETCH = 0.9, 0.75, 10
+# JSOC's whole map names 97% of NOAA's numbers. But for one outage, it never leaves out more than two in a row.
+_WHOLE_MAP, _MOST_IN_A_ROW, _IN_VIEW = 0.9, 2, 10
 
 
 def add_pairs(batch: Batch, pairs: Iterable[tuple[int, tuple[int, ...]]], basis: str | None = None) -> None:
@@ -46,8 +46,9 @@ def _without_a_region(held: Mapping[int, tuple[int, ...]]) -> Iterator[int]:
     named = np.array(sorted({number for numbers in held.values() for number in numbers}))
     if not len(named) or len(named) < _WHOLE_MAP * (named[-1] - named[0] + 1):
         return
+    outages = np.flatnonzero(np.diff(named) > _MOST_IN_A_ROW + 1)
+    began, ended = named[outages] - _IN_VIEW, named[outages + 1] + _IN_VIEW
     for before, after in pairwise(sorted(harp for harp in held if held[harp])):
         low, high = sorted((held[before][0], held[after][0]))
-        low, high = max(low - _STRETCH, named[0]), min(high + _STRETCH, named[-1])
-        if named.searchsorted(high, "right") - named.searchsorted(low) >= _WHOLE_STRETCH * (high - low + 1):
+        if not ((began <= high) & (low <= ended)).any():
             yield from range(before + 1, after)

@@ -30,8 +30,8 @@ _NUMBERS_IN_VIEW = 20
 _LEAST_SHARE, _WHOLE_SHARE = 0.8, 0.999
 # The fluxes that each series of history counts.
 _SERIES = ((goes.C1, goes.M1), (goes.M1, goes.X1), (goes.X1, np.inf), (goes.C1, np.inf), (goes.C1, np.inf))
-# A list cut at operational C1.0 starts at science C1.43. SWPC's whole lists have a quarter more C flares than that.
-_CUT_FLOOR, _CUT_OFF_SHARE, _CUT_OFF_LEVEL = 1.43e-6, 0.25, 1.2
+# A list cut at operational C1.0 starts at science C1.43. SWPC's whole lists have a fifth more C flares than that.
+_CUT_FLOOR, _CUT_OFF_SHARE, _CUT_OFF_LEVEL = 1.43e-6, 0.2, 1.2
 
 
 def region(number: Array | int) -> Array:
@@ -235,16 +235,17 @@ class Events:
         earliest = time.min() - (_DISK_LOOK_BACK if harp == DISK else 2 * _PASSAGE)
         if _end_of_span(covered, earliest) > time.max():
             return None
-        if harp == DISK:
-            since = time - _DISK_LOOK_BACK
-        else:
-            since = np.minimum(
-                self._births[harp] if harp > DISK and harp in self._births else time - _PASSAGE, time - 1
-            )
+        since = np.minimum(self._look_back(harp, time), time - 1)
         share = history.covered_share(time, since, covered)
         share[share >= _WHOLE_SHARE] = 1
         share[(share < _LEAST_SHARE) | (_end_of_span(covered, time) <= time)[:, None]] = np.nan
         return share
+
+    def _look_back(self, harp: int, time: Array) -> Array | int:
+        """Since when flares matter. A simulated Sun has no past before its first region."""
+        if harp != DISK:
+            return self._births[harp] if harp > DISK and harp in self._births else time - _PASSAGE
+        return np.maximum(time - _DISK_LOOK_BACK, min(self._births.values(), default=0) if self._simulated else 0)
 
     @functools.cached_property
     def _births(self) -> dict[int, int]:
