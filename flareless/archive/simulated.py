@@ -123,7 +123,8 @@ class SimulatedSun:
         for slot in range(self.regions[-1].first_slot + self.regions[-1].slots):
             frames = np.full((len(WAVELENGTHS), *_FRAME_SHAPE), 40.0)
             for region in self.regions:
-                if 0 <= (age := slot - region.first_slot) < region.slots:
+                age = slot - region.first_slot
+                if 0 <= age < region.slots:
                     field = region.field(age, random)
                     yield from _segments(region, age, field)
                     _shine(frames, field, region.keywords(age))

@@ -30,12 +30,11 @@ def register(
     store: Store,
     batch: Batch,
     files: Sequence[InputFile],
-    options: Options | bool,
+    options: Options,
     named: Collection[str],
     layout: Layout = sidecars.LAYOUT,
 ) -> None:
     """Register the FITS files that are new or changed, and count the others. Any file that is `named` is tried."""
-    options = Options(options) if isinstance(options, bool) else options
     known = _known_stamps(store, options)
     registrar = Registrar(store, batch, options, sidecars.KeywordRows(files, layout).of)
     with progress.bar("ingest images", len(files), "files") as bar:

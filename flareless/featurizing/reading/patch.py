@@ -94,12 +94,13 @@ class Patch:
         return self._slot.near
 
     def check_described(self) -> None:
-        if not self.fields["described"]:
-            if any(self.fields.get(f"{name}_problem") for name in schemas.SEGMENTS):
+        if self.fields["described"]:
+            return
+        for name in schemas.SEGMENTS:
+            if self.fields.get(f"{name}_problem"):  # Its header would have had the keywords.
                 self.trouble = Trouble.DAMAGED
-            raise BadInput(
-                "no keywords (QUALITY, OBS_VR, geometry) in the headers or the store; ingest its keyword row"
-            )
+                raise BadInput(f"{name}: {self.fields[f'{name}_problem']}")
+        raise BadInput("no keywords (QUALITY, OBS_VR, geometry) in the headers or the store; ingest its keyword row")
 
     def segment(self, name: str) -> Array:
         return self._once(name, lambda: self._read(name))[0]
