@@ -21,11 +21,16 @@ Duration = str | timedelta
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _YEAR_FIRST = re.compile(r"(\d{4})[-./]?(\d\d)[-./]?(\d\d)[_T ]+(\d\d):?(\d\d)(?::?(\d\d(?:\.\d*)?))?Z?")
-_YEAR_LAST = re.compile(r"(\d\d?)([-./])(\d\d?)\2(?:\d\d|\d{4})(?!\d)")
+YEAR_LAST = re.compile(r"(\d\d?)([-./])(\d\d?)\2(?:\d\d|\d{4})(?!\d)")
 _TAI = re.compile(r"[_ ]TAI$")
 _ZONED = re.compile(r"(Z|UTC?|GMT|:\d\d(\.\d*)? ?[-+]\d\d:?\d\d)$")
-_SPREADSHEET_DAY = re.compile(r"[3-6]\d{4}([.,]\d+)?")
-_SPREADSHEET_EPOCH = 25569
+# Between 1995 and 2036 no two of these counts overlap, and none looks like a date without separators.
+_DAY_COUNTS = (
+    (re.compile(r"[34]\d{4}([.,]\d+)?"), 25569),  # A spreadsheet's
+    (re.compile(r"[56]\d{4}([.,]\d+)?"), 40587),  # Modified Julian
+    (re.compile(r"24[56]\d{4}([.,]\d+)?"), 2440587.5),  # Julian
+)
+_SINCE_1970 = re.compile(r"([89]\d{8}|1[0-8]\d{8})(?:(\d{3})(?:\d{3}){0,2})?(?:\.0)?")  # As pandas writes JSON.
 
 
 @functools.cache
@@ -67,35 +72,55 @@ def parse(text: str, tai: bool = False, day_first: bool | None = None) -> int:
 
 
 def _clock_reading(text: str, day_first: bool | None) -> int:
-    if found := _YEAR_FIRST.fullmatch(text):
-        year, month, day, hour, minute = map(int, found.groups()[:5])
-        seconds = float(found[6] or 0)
-        if seconds >= 61:
-            raise ValueError(text)
-        # A leap second has no number of its own, so it takes the minute's last millisecond.
-        moment = datetime(year, month, day, hour, minute, tzinfo=UTC) + timedelta(seconds=min(seconds, 59.999))
-    elif _SPREADSHEET_DAY.fullmatch(text):
-        return round((float(text.replace(",", ".")) - _SPREADSHEET_EPOCH) * 86400) * 1000
-    elif re.match(r"\d{1,6}(?![\d:./-]| ?[A-Z]{2})", text):
-        raise ValueError(text)  # In 110215 any pair of digits could be the year.
-    else:
-        year_last = _YEAR_LAST.match(text)
-        order = bool(year_last and (day_first if day_first is not None else puts_day_first([text])))
-        with warnings.catch_warnings(action="error", category=parser.UnknownTimezoneWarning):
-            # Two different defaults expose a year, month or day that the text lacks.
-            moment, again = (
-                parser.parse(text.replace("_", " "), dayfirst=order, default=datetime(year, month, month))
-                for year, month in ((2000, 1), (2004, 3))
-            )
-        if moment != again:
-            raise ValueError(text)
-        moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    counted = _counted(text)
+    if counted is not None:
+        return counted
+    found = _YEAR_FIRST.fullmatch(text)
+    moment = _year_first(found) if found else _spelt_out(text, day_first)
     return round((moment - _EPOCH) / timedelta(milliseconds=1))
 
 
-def spreadsheet_date(text: str) -> str:
-    """A spreadsheet's day number as an ISO date. Any other text stays as it is."""
-    return spell(_clock_reading(text, None))[:10] if _SPREADSHEET_DAY.fullmatch(text) else text
+def _counted(text: str) -> int | None:
+    """A time that is written as a count of days, seconds or their fractions."""
+    for pattern, days_at_1970 in _DAY_COUNTS:
+        if pattern.fullmatch(text):
+            return round((float(text.replace(",", ".")) - days_at_1970) * 86400) * 1000
+    found = _SINCE_1970.fullmatch(text)
+    return int(found[1]) * 1000 + int(found[2] or 0) if found else None
+
+
+def _year_first(found: re.Match[str]) -> datetime:
+    year, month, day, hour, minute = map(int, found.groups()[:5])
+    seconds = float(found[6] or 0)
+    if seconds >= 61:
+        raise ValueError(found[0])
+    if (hour, minute, seconds) == (24, 0, 0):
+        return datetime(year, month, day, tzinfo=UTC) + timedelta(days=1)
+    # A leap second has no number of its own, so it takes the minute's last millisecond.
+    return datetime(year, month, day, hour, minute, tzinfo=UTC) + timedelta(seconds=min(seconds, 59.999))
+
+
+def _spelt_out(text: str, day_first: bool | None) -> datetime:
+    if re.match(r"\d{1,6}(?![\d:./-]| ?[A-Z]{2})", text):
+        raise ValueError(text)  # In 110215 any pair of digits could be the year.
+    order = bool(YEAR_LAST.match(text) and (puts_day_first([text]) if day_first is None else day_first))
+    # dateutil would take UTC+8 as POSIX does, for eight hours behind UTC.
+    text = re.sub(r"(UTC?|GMT) ?(?=[-+]\d)", "", text).replace("_", " ")
+    with warnings.catch_warnings(action="error", category=parser.UnknownTimezoneWarning):
+        # Two different defaults expose a year, month or day that the text lacks.
+        moment, again = (
+            parser.parse(text, dayfirst=order, default=datetime(year, month, month))
+            for year, month in ((2000, 1), (2004, 3))
+        )
+    if moment != again:
+        raise ValueError(text)
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def numbered_day(text: str) -> str:
+    """A day that is written as a number, as an ISO date. Any other text stays as it is."""
+    counted = _counted(text)
+    return text if counted is None else spell(counted)[:10]
 
 
 class AmbiguousDates(Exception):
@@ -106,7 +131,7 @@ def puts_day_first(texts: Iterable[str], stated: bool | None = None) -> bool:
     """Whether dates such as 03/04/2012 start with the day, judged by those that can be read only one way."""
     orders, doubtful = {}, None
     for text in texts:
-        if found := _YEAR_LAST.match(text):
+        if found := YEAR_LAST.match(text):
             first, second = int(found[1]), int(found[3])
             if (first > 12) != (second > 12):
                 orders[first > 12] = text
@@ -140,7 +165,8 @@ def period(start: When, end: When) -> tuple[int, int]:
 def duration(name: str, value: Duration) -> int:
     """A length of time given to a command or function, such as 30m, 6h or 1d, in milliseconds."""
     text = f"{value / timedelta(minutes=1):g}m" if isinstance(value, timedelta) else str(value).strip().lower()
-    if not (found := re.fullmatch(r"0*([1-9]\d{0,4}) ?(min|m|h|d)", text, re.ASCII)):
+    found = re.fullmatch(r"0*([1-9]\d{0,4}) ?(min|m|h|d)", text, re.ASCII)
+    if not found:
         raise UsageError(f"{name} is {value!r}; give whole minutes, hours or days, such as 36m, 6h or 1d")
     return int(found[1]) * {"m": 1, "h": 60, "d": 1440}[found[2][0]] * MINUTE
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import re
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -13,6 +14,8 @@ from flareless.parameter_names import FORCES
 
 OTHER = "+"
 NO_COLUMN = "none"  # As in `--column noaa_ar=none`.
+
+_ANY_TIME = ("time", "datetime")
 
 
 def _moment(*words: str) -> tuple[str, ...]:
@@ -38,8 +41,9 @@ NAMES: Mapping[str, tuple[str, ...]] = {
     ),
     "time": ("t_rec", "true_time", "time_tai", "time_utc", "timestamp", "datetime"),
     "date": ("event_date", "date", "start_date", "flare_date", "day"),
+    "peak_date": ("peak_date", "max_date"),
     "start": _moment("start", "begin", "onset"),
-    "peak": (*_moment("peak", "max", "maximum"), "time", "datetime"),
+    "peak": (*_moment("peak", "max", "maximum"), *_ANY_TIME),
     "end": _moment("end", "stop"),
     "goes_class": (
         *("goes_class", "fl_goescls", "flare_class", "max_class", "class_type", "xray_class", "event_goes"),
@@ -49,6 +53,7 @@ NAMES: Mapping[str, tuple[str, ...]] = {
     "science_flux": ("xrsb_irrad", "xrsb_flux"),
     "reporter": ("frm_name",),
     "event_type": ("type",),
+    "preference": ("status_text",),
     "quality": ("quality", "quality_flag"),
     "label": ("flarenumber",),
     # cgem.Lorentz gives sums over the whole box, which tell the future, and masked ones with this suffix.
@@ -65,6 +70,7 @@ _RESEMBLES = {
     "noaa_ar": ("NOAA region numbers", rf"(?!noaa num$){_REGION}"),
     "quality": ("QUALITY", r".*\bqual"),
     "obs_vr": ("OBS_VR", r".*\b(obs ?vr|vr|radial velocity)\b"),
+    "peak": ("peak times", r"(?=.*\b(peak|max|pk))(?=.*(time|\butc?\b))"),
     "start": ("start times", r"(?=.*\b(start|begin|onset))(?=.*(time|\butc?\b))"),
 }
 
@@ -108,6 +114,9 @@ class Layout:
         required = tuple(dict.fromkeys([*self.required, *given]))
         return dataclasses.replace(self, spellings=spellings, required=required, chosen=tuple(given))
 
+    def is_measurement(self, name: str) -> bool:
+        return name in self.numeric or name.startswith(OTHER)
+
     @functools.cached_property
     def _plain_spellings(self) -> dict[str, list[str]]:
         # A heading that the user gives to one column is no other's. But a start time also holds the date.
@@ -137,14 +146,26 @@ class Layout:
         placed = self.place_known(header)
         if not all(name in placed for name in self.required):
             raise self.lacking(placed)
+        self._refuse_twins(placed, header)
         unplaced = [at for at in range(len(header)) if at not in placed.values() and header[at].strip()]
         if not self.others:
-            self._refuse_lookalikes(placed, [header[at].strip() for at in unplaced])
+            # A column headed "time" is the peak only for want of a better.
+            sure = [name for name, at in placed.items() if name != "peak" or plain(header[at]) not in _ANY_TIME]
+            self._refuse_lookalikes([*sure, *self.chosen], [header[at].strip() for at in unplaced])
             return placed
         for at in unplaced:
             if placed.setdefault(OTHER + header[at].strip(), at) != at:
                 raise BadInput(f"two columns are headed {header[at].strip()!r}")
         return placed
+
+    def _refuse_twins(self, placed: Mapping[str, int], header: Sequence[str]) -> None:
+        counts = Counter(map(plain, header))
+        for name, at in placed.items():
+            if counts[plain(header[at])] > 1 and name not in self.chosen:
+                twins = " and ".join(repr(cell) for cell in header if plain(cell) == plain(header[at]))
+                raise BadInput(
+                    f"two columns are headed alike, {twins}; rename one, or choose with --column {name}=HEADING"
+                )
 
     def _refuse_lookalikes(self, placed: Collection[str], headings: Sequence[str]) -> None:
         for name, (what, pattern) in _RESEMBLES.items():

@@ -15,32 +15,23 @@ import pyarrow.compute as pc
 
 from flareless.archive.batch import Batch
 from flareless.archive.ingest import noaa_text
-from flareless.errors import UsageError
+from flareless.errors import BadInput, UsageError
 from flareless.store import columns, schemas
 from flareless.store.columns import Array
-from flareless.store.schemas import DAY, HOUR, TIME
+from flareless.store.schemas import DAY, HOUR, MINUTE, TIME
 from flareless.sun import regions, times
 from flareless.sun.goes import OPERATIONAL, SCALES, SCIENCE, class_flux
 from flareless.sun.spans import Span
 from flareless.tables import region_numbers
-from flareless.tables.headings import Layout, plain
+from flareless.tables.headings import OTHER, Layout, plain, unrecognised
 from flareless.tables.inputs import InputFile
 from flareless.tables.sheet import NO_TIME, Sheet, make_sheet, parse_sheet
 
 LAYOUT = Layout.of(
     ("peak", "goes_class"),
     (
-        "start",
-        "end",
-        "date",
-        "year",
-        "month",
-        "noaa_ar",
-        "satellite",
-        "science_flux",
-        "scale",
-        "reporter",
-        "event_type",
+        *("start", "end", "date", "peak_date", "year", "month", "noaa_ar"),
+        *("satellite", "science_flux", "scale", "reporter", "event_type", "preference"),
     ),
 )
 ROWS = pa.schema(
@@ -55,6 +46,8 @@ ROWS = pa.schema(
 )
 
 _GOES_16_FROM = times.parse("2019-12-09 00:00")
+_ENOUGH_REGIONS = 10
+_TWO_SATELLITES_APART = 3 * MINUTE
 _PUBLISHERS_BY_HEADING = {"flgoescls": "HEK", "particulars1": "SWPC", "maxclass": "SWPC", "xrsbirrad": "NCEI"}
 _PUBLISHER_IN_NAME = re.compile(r"(?<![A-Z])(HEK|SWPC|NGDC|NCEI)(?![A-Z])")
 
@@ -82,7 +75,10 @@ def read_flares(
     content = file.read()
     report = noaa_text.read_report(content)
     if report is None:
-        listed = flares_of(parse_sheet(content, layout, day_first), scale)
+        sheet = parse_sheet(content, layout, day_first)
+        if "noaa_ar" in layout.spellings and "noaa_ar" not in sheet:
+            _refuse_overlooked_regions(content, layout, day_first)
+        listed = flares_of(sheet, scale)
         named = _PUBLISHER_IN_NAME.search(file.file_name.upper())
         return dataclasses.replace(listed, publisher=named[1]) if named and not listed.publisher else listed
     cells = {name: [row[at] for row in report.rows.values()] for at, name in enumerate(noaa_text.COLUMNS)}
@@ -100,7 +96,8 @@ def flares_of(table: Sheet, scale: str | None = None) -> FlareList:
     flux = sheet.convert("goes_class", class_flux, math.nan, float)
     sheet.reject(peak == NO_TIME, "the peak time is missing")
     sheet.reject(np.isnan(flux), "the class is missing")
-    numbers = regions.full_numbers(_whole_numbers(sheet, "noaa_ar", region_numbers.listed_number), peak)
+    numbers = _regions(sheet, peak)
+    preferred, numbers = _preferred(sheet, peak, numbers)
     satellite = _whole_numbers(sheet, "satellite", _satellite)
     cells = {
         **{name: pa.array(at, mask=at == NO_TIME) for name, at in (("start", start), ("peak", peak), ("end", end))},
@@ -110,8 +107,14 @@ def flares_of(table: Sheet, scale: str | None = None) -> FlareList:
         "scale": [scale] * len(sheet) if scale else _scales(sheet, peak, satellite),
         "satellite": pa.array(satellite, mask=satellite == 0),
     }
-    rows = sheet.kept(columns.build(ROWS, cells))
-    return FlareList(rows, sheet.reasons(), {"other_events": len(table) - len(sheet)}, publisher=_publisher(sheet))
+    rows = columns.build(ROWS, cells).filter(preferred & sheet.sound())
+    passed_over = {"other_events": len(table) - len(sheet), "second_satellite_reports": int((~preferred).sum())}
+    return FlareList(
+        rows,
+        sheet.reasons(),
+        {what: count for what, count in passed_over.items() if count},
+        publisher=_publisher(sheet),
+    )
 
 
 def _goes_rows(sheet: Sheet) -> Sheet:
@@ -130,14 +133,67 @@ def _goes_rows(sheet: Sheet) -> Sheet:
 
 
 def _times(sheet: Sheet) -> tuple[Array, Array, Array]:
-    """Start, peak and end. A time of day takes its date from the date column, or else from the start or the peak."""
-    day = next(name for name in ("date", "start", "peak") if name in sheet)
+    """Start, peak and end. A time of day takes its date from a date column, or else from the start or the peak."""
+    dated = [name for name in ("date", "start", "peak_date", "peak") if name in sheet and _holds_dates(sheet, name)]
+    day = dated[0] if dated else "date"
+    peak_day = next((name for name in ("peak_date", "peak") if name in dated), day)
     start, peak, end = (
-        sheet.times(name, day=day) if name in sheet else np.full(len(sheet), NO_TIME)
-        for name in ("start", "peak", "end")
+        sheet.times(name, day=own_day) if name in sheet else np.full(len(sheet), NO_TIME)
+        for name, own_day in (("start", day), ("peak", peak_day), ("end", day))
     )
+    if day in ("peak_date", "peak"):
+        start = np.where(_past_midnight(peak, start) > peak, start - DAY, start)
     peak = _past_midnight(peak, start)
     return start, peak, _past_midnight(end, peak)
+
+
+def _holds_dates(sheet: Sheet, name: str) -> bool:
+    return "date" in name or bool(
+        pc.any(pc.match_substring_regex(sheet.text(name), r"\d[-./ ]\w+,?[-./ ]\d|\d{8}")).as_py()
+    )
+
+
+def _regions(sheet: Sheet, peak: Array) -> Array:
+    listed = _whole_numbers(sheet, "noaa_ar", region_numbers.listed_number)
+    numbers = regions.full_numbers(listed, peak)
+    completed = (numbers > listed) & (peak != NO_TIME)
+    wrong = regions.misfit(numbers[completed], peak[completed])
+    if len(wrong) >= _ENOUGH_REGIONS and wrong.mean() > 0.5:
+        row = np.flatnonzero(completed)[wrong][0]
+        raise BadInput(
+            f"{sheet.headings['noaa_ar']} does not hold the NOAA numbers of its dates: region {numbers[row]} was not on "
+            f"the disk on {times.spell(peak[row])[:10]}. If these are HARP numbers, give --column noaa_ar=none"
+        )
+    return numbers
+
+
+def _refuse_overlooked_regions(content: bytes, layout: Layout, day_first: bool | None) -> None:
+    """Whatever its heading, a column whose numbers are those of the regions in view is not passed over."""
+    try:
+        sheet = _goes_rows(parse_sheet(content, dataclasses.replace(layout, others=True), day_first))
+    except BadInput:  # Two of its other columns share a heading.
+        return
+    _, peak, _ = _times(sheet)
+    for name in (name for name in sheet.cells if name.startswith(OTHER)):
+        listed = sheet.convert(name, region_numbers.listed_number, 0, np.int32)
+        given = (listed > 0) & (peak != NO_TIME)
+        fits = ~regions.misfit(regions.full_numbers(listed[given], peak[given]), peak[given])
+        if fits.sum() > max(1, 0.8 * len(fits), 0.1 * len(sheet)):
+            raise unrecognised(sheet.headings[name], "noaa_ar", "NOAA region numbers")
+
+
+def _preferred(sheet: Sheet, peak: Array, numbers: Array) -> tuple[Array, Array]:
+    """Which rows to keep, and their regions. SWPC lists both satellites' reports, and marks the lesser with a minus."""
+    if "preference" not in sheet:
+        return np.ones(len(sheet), bool), numbers
+    lesser = pc.equal(pc.utf8_trim_whitespace(sheet.text("preference")), "-").to_numpy(False)
+    keep, numbers = np.ones(len(sheet), bool), numbers.copy()
+    candidates = np.flatnonzero(~lesser & sheet.sound())
+    for row in np.flatnonzero(lesser & sheet.sound()) if len(candidates) else ():
+        twin = candidates[np.abs(peak[candidates] - peak[row]).argmin()]
+        if abs(peak[twin] - peak[row]) <= _TWO_SATELLITES_APART:
+            keep[row], numbers[twin] = False, numbers[twin] or numbers[row]
+    return keep, numbers
 
 
 def _past_midnight(later: Array, earlier: Array) -> Array:

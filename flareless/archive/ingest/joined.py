@@ -9,9 +9,10 @@ import numpy as np
 
 from flareless.errors import BadInput
 from flareless.store.columns import Array
-from flareless.tables import formats
+from flareless.tables import delimited
+from flareless.tables.headings import Layout
 from flareless.tables.inputs import InputFile
-from flareless.tables.sheet import Layout, Sheet, sheet_of
+from flareless.tables.sheet import Sheet, parse_sheet
 
 _GROUP_BYTES = 8 << 20
 
@@ -21,7 +22,8 @@ def groups(files: Iterable[InputFile]) -> Iterator[list[InputFile]]:
     found = _grouped(files)
     with ThreadPoolExecutor(1) as pool:
         coming: Future[list[InputFile]] = pool.submit(next, found, [])
-        while group := coming.result():
+        while coming.result():
+            group = coming.result()
             coming = pool.submit(next, found, [])
             yield group
 
@@ -39,16 +41,14 @@ def _grouped(files: Iterable[InputFile]) -> Iterator[list[InputFile]]:
 
 
 def read(group: Sequence[InputFile], layout: Layout, day_first: bool | None) -> tuple[Sheet, Array]:
-    """The files as one table, and the row at which each starts. BadInput unless all are clean CSV under one header."""
-    contents = [content if content.endswith(b"\n") else content + b"\n" for content in map(InputFile.read, group)]
+    """The files as one table, and the row at which each starts. BadInput unless all begin with one header."""
+    contents = [delimited.normalised(file.read()) for file in group]
     header = contents[0][: contents[0].index(b"\n") + 1]
-    if len(group) > 1 and all(content.startswith(header) for content in contents):
-        grid = formats.read_clean(b"".join([header, *(memoryview(one)[len(header) :] for one in contents)]), layout)
-        rows = [np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")) - 1 for content in contents]
-        if grid is not None and len(grid.lines) == sum(rows):
-            sheet = sheet_of(grid, day_first)
-            return sheet, sheet.lines.searchsorted(np.cumsum([2, *rows]))
-    raise BadInput("the files differ in form")
+    if len(group) < 2 or header.lstrip()[:1] in b"[{" or not all(content.startswith(header) for content in contents):
+        raise BadInput("the files differ in form")
+    sheet = parse_sheet(b"".join([header, *(memoryview(one)[len(header) :] for one in contents)]), layout, day_first)
+    rows = [np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")) - 1 for content in contents]
+    return sheet, sheet.lines.searchsorted(np.cumsum([2, *rows]))
 
 
 def add_keywords(*_: object) -> bool:

@@ -15,9 +15,9 @@ from flareless.archive.ingest import joined
 from flareless.errors import BadInput
 from flareless.store import columns, schemas
 from flareless.store.columns import Array
-from flareless.sun import quality, slots
+from flareless.sun import plausibility, quality, slots
 from flareless.tables import inputs, region_numbers
-from flareless.tables.headings import Layout
+from flareless.tables.headings import Layout, unit_of
 from flareless.tables.inputs import InputFile
 from flareless.tables.sheet import NO_TIME, Sheet, read_sheet, whole_number
 
@@ -29,6 +29,7 @@ LAYOUT = Layout.of(
 
 # DATE-OBS, the furthest from T_REC of a record's times, is some 100 s before it.
 _FURTHEST_FROM_SLOT = 150_000
+_ROWS_SAMPLED = 15
 _HARP_IN_NAME = re.compile(
     r"^(\d{1,6})\.[a-z]+(?:#.*)?$"
     r"|harp(?:num)?(?:_cea_720s|_720s)?(?:_nrt)?[-_. ]?(\d{1,6})(?![\ds])"
@@ -64,10 +65,11 @@ def _add_together(group: Sequence[InputFile], batch: Batch, layout: Layout, day_
     try:
         sheet, bounds = joined.read(group, layout, day_first)
         named = np.repeat([harp_in_name(file.file_name) for file in group], np.diff(bounds))
-        records, held = _records(sheet, named), _regions_held(sheet)
+        values = _values(sheet)
+        records, held = _records(sheet, named, values), _regions_held(sheet)
     except BadInput:
         return False
-    if sheet.reasons():
+    if sheet.faults or sheet.inferred or not _each_is_usual(values, bounds):
         return False
     for file, first, last in zip(group, bounds[:-1], bounds[1:], strict=True):
         with batch.reading(file.name):
@@ -76,15 +78,28 @@ def _add_together(group: Sequence[InputFile], batch: Batch, layout: Layout, day_
     return True
 
 
+def _each_is_usual(values: Mapping[str, Array], bounds: Array) -> bool:
+    """Whether no file among many could be set aside in whole or part. A few rows of each show its units."""
+    starts, sizes = bounds[:-1][np.diff(bounds) > 0], np.diff(bounds)[np.diff(bounds) > 0]
+    picked = starts[:, None] + (sizes[:, None] * np.linspace(0, 1, _ROWS_SAMPLED, endpoint=False)).astype(int)
+    samples = {name: values[name][picked] for name in values if name in plausibility.RANGES}
+    for name in samples:
+        mostly_unusual = plausibility.unusual(name, samples).mean(axis=1) > 1 / 3
+        if mostly_unusual.any() or plausibility.impossible(name, values[name]).any():
+            return False
+    return True
+
+
 def add_keywords(sheet: Sheet, batch: Batch, named_harp: int = -1) -> list[str]:
     """Add one table, and say what was set aside. `named_harp` serves a table that has no column of HARP numbers."""
+    values, left_out = _plausible(sheet, _values(sheet))
     if "harpnum" not in sheet and "noaa_ar" in sheet and "label" in sheet:
-        batch.add(schemas.CATALOGUE, _catalogue(sheet))
+        batch.add(schemas.CATALOGUE, _catalogue(sheet, values))
     else:
-        records, held = _records(sheet, named_harp), _regions_held(sheet)
+        records, held = _records(sheet, named_harp, values), _regions_held(sheet)
         _add(batch, sheet.kept(records), None if held is None else held[sheet.sound()])
         _note_single_regions(sheet, batch)
-    return sheet.reasons()
+    return left_out + sheet.reasons()
 
 
 def harp_in_name(file_name: str) -> int:
@@ -123,21 +138,55 @@ def _slots(sheet: Sheet) -> Array:
     return nearest
 
 
-def _measurements(sheet: Sheet) -> dict[str, Any]:
-    cells = {name: sheet.nullable_numbers(name) for name in schemas.RECORD_NUMBERS if name in sheet}
-    if "obs_vr" in sheet:
-        cells["obs_vr"] = sheet.numbers("obs_vr")
+def _values(sheet: Sheet) -> dict[str, Array]:
+    """The keywords, in JSOC's units if a heading states others."""
+    values = {name: sheet.numbers(name) for name in ("obs_vr", *schemas.RECORD_NUMBERS) if name in sheet}
+    for name in values.keys() & plausibility.RANGES.keys():
+        factor = plausibility.stated_factor(name, unit_of(sheet.headings[name]))
+        if factor != 1:
+            values[name] = values[name] * factor
     if "quality" in sheet:
-        cells["quality"] = sheet.convert("quality", quality_bits, schemas.UNKNOWN_QUALITY, np.int64)
-    return cells
+        values["quality"] = sheet.convert("quality", quality_bits, schemas.UNKNOWN_QUALITY, np.int64)
+    return values
 
 
-def _records(sheet: Sheet, named_harp: int | Array) -> pa.Table:
+def _plausible(sheet: Sheet, values: Mapping[str, Array]) -> tuple[dict[str, Array], list[str]]:
+    """The columns that can be JSOC's, and why any other is left out. A row with an impossible value is set aside."""
+    judged = {name: column for name, column in values.items() if name in plausibility.RANGES}
+    judged = {name: column * plausibility.force_factor(name, judged) for name, column in judged.items()}
+    cut = ~quality.passes(values.get("quality", 0), values.get("obs_vr", 0.0)) & np.ones(len(sheet), bool)
+    causes = plausibility.foreign_columns({name: column[~cut] for name, column in judged.items()})
+    left_out = [f"the column {sheet.headings[name]} is left out: {cause}" for name, cause in causes.items()]
+    suspect = [name for name in judged if name in causes or plausibility.impossible(name, judged[name][~cut]).any()]
+    if causes and len(suspect) > len(judged) / 2:
+        name, cause = next(iter(causes.items()))
+        raise BadInput(
+            f"its keywords are not as JSOC gives them. In {sheet.headings[name]}, {cause}. Give the original values, "
+            "or state a column's unit in its heading, as in 'USFLUX (1e22 Mx)'"
+        )
+    kept = {name: judged.get(name, column) for name, column in values.items() if name not in causes}
+    for name in (name for name in judged if name not in causes):
+        impossible = plausibility.impossible(name, kept[name])
+        for row in np.flatnonzero(impossible & ~cut):
+            reason = (
+                f"{sheet.headings[name]} is {kept[name][row]:.4g}; JSOC's values lie from {plausibility.RANGES[name]}"
+            )
+            sheet.reject(np.array([row]), reason)
+        kept[name][impossible] = np.nan  # A record that the quality cuts reject may hold anything.
+    return kept, left_out
+
+
+def _cells(values: Mapping[str, Array]) -> dict[str, Any]:
+    """A missing keyword is null. An OBS_VR of NaN was given as unknown, which rejects the record."""
+    return {name: pa.array(column, from_pandas=name != "obs_vr") for name, column in values.items()}
+
+
+def _records(sheet: Sheet, named_harp: int | Array, values: Mapping[str, Array]) -> pa.Table:
     """Every row, sound or not, in the columns that the table has."""
     if "harpnum" not in sheet and (np.any(named_harp < 0) or {"noaa_ar", "label"} <= sheet.cells.keys()):
         raise BadInput("no HARPNUM column, and the file's name (such as 377.csv or harp_377.csv) gives none")
     harps = harp_numbers(sheet) if "harpnum" in sheet else np.full(len(sheet), named_harp, np.int32)
-    return _table(schemas.RECORDS, {"harpnum": harps, "time": _slots(sheet)} | _measurements(sheet))
+    return _table(schemas.RECORDS, {"harpnum": harps, "time": _slots(sheet)} | _cells(values))
 
 
 def _table(table: schemas.Table, cells: Mapping[str, Any]) -> pa.Table:
@@ -166,9 +215,9 @@ def _add(batch: Batch, records: pa.Table, held: Array | None) -> None:
                 batch.add_row(schemas.REGIONS, {"harpnum": harpnum, "noaa_ar": number})
 
 
-def _catalogue(sheet: Sheet) -> pa.Table:
+def _catalogue(sheet: Sheet, values: Mapping[str, Array]) -> pa.Table:
     """A ready-made catalogue: keyed by NOAA region, with its authors' labels."""
-    cells = {"time": record_times(sheet)} | _measurements(sheet)
+    cells = {"time": record_times(sheet)} | _cells(values)
     numbers, labels = sheet.convert("noaa_ar", region_numbers.noaa_number, 0, np.int32), sheet.numbers("label")
     sheet.reject((numbers == 0) | np.isnan(labels), "the region or the label is missing")
     for row, reason in enumerate(quality.rejections(columns.build(schemas.RECORDS.schema, cells)).to_pylist()):
