@@ -72,10 +72,10 @@ def parse(text: str, tai: bool = False, day_first: bool | None = None) -> int:
 
 
 def _clock_reading(text: str, day_first: bool | None) -> int:
-    counted = _counted(text)
+    found = _YEAR_FIRST.fullmatch(text)
+    counted = None if found else _counted(text)
     if counted is not None:
         return counted
-    found = _YEAR_FIRST.fullmatch(text)
     moment = _year_first(found) if found else _spelt_out(text, day_first)
     return round((moment - _EPOCH) / timedelta(milliseconds=1))
 

@@ -6,7 +6,7 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +26,7 @@ MAX_TITLE_LINES = 1000  # An ECSV file describes each column on a line of its ow
 _LONGEST_HEADER = 1 << 16
 _ROWS_LOOKED_AT = 20
 _SEPARATORS = (",", ";", "\t", "|", " ")
+_LINE = re.compile(rb"(?!\Z)([^\r\n]*)(?:\r\n?|\n|\Z)")
 _WORD = re.compile(r'"[^"]*"|\S+')
 _WORD_OR_TIME = re.compile(r'"[^"]*"|\d+[-./]\d+[-./]\d+ \d\d?:\d\d\S*|\S+')
 _DATE_OR_TIME = re.compile(r"\d[-./]\d\d?[-./]\d|\d:\d\d")
@@ -34,38 +35,29 @@ _TIME_HEADING = re.compile(r"time|date|peak|max|start|begin|end|t.?rec", re.IGNO
 
 @dataclass(frozen=True)
 class _Header:
-    """`number` counts the lines above it."""
+    """`number` counts the lines above it, and the next one starts at the byte `end`."""
 
     number: int
+    end: int
     line: str
     separator: str
     cells: list[str]
 
 
-def normalised(content: bytes) -> bytes:
-    """Valid UTF-8, in which every line ends in a line feed."""
+def read(content: bytes, layout: Layout) -> Grid:
     if not content.isascii():
         content = content.decode("utf-8-sig", "replace").encode()
-    if b"\r" in content:
-        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return content if content.endswith(b"\n") else content + b"\n"
-
-
-def read(content: bytes, layout: Layout) -> Grid:
-    content = normalised(content)
-    if len(content) > MAX_LINES and content.count(b"\n") > MAX_LINES:
+    if len(content) > MAX_LINES and max(map(content.count, (b"\n", b"\r"))) > MAX_LINES:
         raise BadInput(f"the file has more than {MAX_LINES:,} lines; split it")
-    top = list(itertools.islice(io.BytesIO(content), MAX_TITLE_LINES + _ROWS_LOOKED_AT))
-    lines = [line[:_LONGEST_HEADER].decode(errors="replace").rstrip("\n") for line in top]
-    header = _find_header(lines, layout)
-    below = lines[header.number + 1 :][:_ROWS_LOOKED_AT]
+    header = _find_header(content, layout)
+    below = list(itertools.islice(_lines(content, header.end), _ROWS_LOOKED_AT))
     indexed = _has_unnamed_index(header, below)
     headings = ["", *header.cells] if indexed else header.cells
     placed = layout.place(headings)
-    body, separator = pa.py_buffer(content)[sum(map(len, top[: header.number + 1])) :], header.separator
+    body, separator = pa.py_buffer(content)[header.end :], header.separator
     if separator == " ":
         measured = any(map(layout.is_measurement, placed))
-        rows = (_with_tabs(line, header, indexed, measured) for line in body.to_pybytes().decode().split("\n"))
+        rows = (_with_tabs(line, header, indexed, measured) for line in _lines(content, header.end))
         body, separator = pa.py_buffer("\n".join(rows).encode()), "\t"
     wanted = range(len(headings)) if b'"' in content else sorted(set(placed.values()))
     table, numbers, faults = _parse(body, separator, headings, wanted)
@@ -78,28 +70,33 @@ def read(content: bytes, layout: Layout) -> Grid:
     )
 
 
+def _lines(content: bytes, start: int) -> Iterator[str]:
+    return (line[1].decode() for line in _LINE.finditer(content, start))
+
+
 def _split(line: str, separator: str, word: re.Pattern[str] = _WORD) -> list[str]:
     if separator == " ":
         return [cell.strip('"') for cell in word.findall(line)]
     return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
 
 
-def _find_header(lines: Sequence[str], layout: Layout) -> _Header:
+def _find_header(content: bytes, layout: Layout) -> _Header:
     """The first line that names the required columns. Words with spaces between them could be a title, though."""
     nearest: Collection[str] = ()
     spaced, spaced_count = None, 1
-    for number, line in enumerate(lines[:MAX_TITLE_LINES]):
+    for number, found in enumerate(itertools.islice(_LINE.finditer(content), MAX_TITLE_LINES)):
+        line = found[1][:_LONGEST_HEADER].decode(errors="replace")
         if re.match(r"\s*\d", line):
             continue
         line = re.sub(r"^#+(?= )", lambda marks: " " * len(marks[0]), line)
         for separator in _SEPARATORS:
-            header = _Header(number, line, separator, _split(line, separator))
+            header = _Header(number, found.end(), line, separator, _split(line, separator))
             placed = layout.place_known(header.cells)
             if not all(name in placed for name in layout.required):
                 nearest = max(nearest, placed, key=len)
             elif len(placed) > 1 and (separator != " " or len(placed) == len(header.cells)):
                 return header
-            elif len(placed) > spaced_count and _heads_rows(header, lines[number + 1 : number + 4]):
+            elif len(placed) > spaced_count and _heads_rows(header, content):
                 spaced, spaced_count = header, len(placed)
     if spaced:
         return spaced
@@ -108,8 +105,8 @@ def _find_header(lines: Sequence[str], layout: Layout) -> _Header:
     )
 
 
-def _heads_rows(header: _Header, below: Sequence[str]) -> bool:
-    rows = [line for line in below if line.strip()]
+def _heads_rows(header: _Header, content: bytes) -> bool:
+    rows = [line for line in itertools.islice(_lines(content, header.end), 3) if line.strip()]
     widths = [len(_split(line, " ")) for line in rows if re.search(r"\d", line)]
     return not rows or any(width > len(header.cells) / 2 for width in widths)
 

@@ -19,7 +19,7 @@ from flareless.tables.headings import Layout
 MAX_JSON_DEPTH = 4
 MAX_JSON_COLUMNS = 2000
 
-_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\{\s*["}]|\[\s*[{\[\]])')
+_JSON = re.compile(rb'(\xef\xbb\xbf)?((```|//).*\n)?\s*(\{\s*["}]|\[\s*[{\[\]])')
 _JSON_LINES = re.compile(rb'(\xef\xbb\xbf)?\s*\{".*\}\s*\n\s*\{"')
 
 

@@ -106,13 +106,13 @@ class Layout:
         for name in headings:
             if name not in self.spellings:
                 raise UsageError(f"--column cannot name {name!r}; the names are {', '.join(self.spellings)}")
-        given = {name: (heading,) for name, heading in headings.items() if heading.strip().lower() != NO_COLUMN}
-        absent = headings.keys() - given.keys()
+        named = {name: (heading,) for name, heading in headings.items() if heading.strip().lower() != NO_COLUMN}
+        absent = headings.keys() - named.keys()
         for name in absent.intersection(self.required):
             raise UsageError(f"--column {name}={NO_COLUMN}: this kind of table cannot do without {name}")
-        spellings = {name: own for name, own in {**self.spellings, **given}.items() if name not in absent}
-        required = tuple(dict.fromkeys([*self.required, *given]))
-        return dataclasses.replace(self, spellings=spellings, required=required, chosen=tuple(given))
+        spellings = {name: own for name, own in {**self.spellings, **named}.items() if name not in absent}
+        required = tuple(dict.fromkeys([*self.required, *named]))
+        return dataclasses.replace(self, spellings=spellings, required=required, chosen=tuple(named))
 
     def is_measurement(self, name: str) -> bool:
         return name in self.numeric or name.startswith(OTHER)
@@ -161,7 +161,8 @@ class Layout:
     def _refuse_twins(self, placed: Mapping[str, int], header: Sequence[str]) -> None:
         counts = Counter(map(plain, header))
         for name, at in placed.items():
-            if counts[plain(header[at])] > 1 and name not in self.chosen:
+            matters = name in self.required or name in self.numeric or name in _RESEMBLES
+            if matters and counts[plain(header[at])] > 1 and name not in self.chosen:
                 twins = " and ".join(repr(cell) for cell in header if plain(cell) == plain(header[at]))
                 raise BadInput(
                     f"two columns are headed alike, {twins}; rename one, or choose with --column {name}=HEADING"
@@ -185,6 +186,15 @@ class Layout:
             usual = self.spellings[name] if name in self.chosen else [*self.spellings[name][:3], name]
             wanted.append(" or ".join(dict.fromkeys(usual)))
         return BadInput(f"no header names these columns: {'; '.join(wanted)}")
+
+
+def given(column: Mapping[str, str] | Sequence[str]) -> dict[str, str]:
+    """The headings of --column, by name."""
+    texts = [column] if isinstance(column, str) else column
+    pairs = column.items() if isinstance(column, Mapping) else [text.partition("=")[::2] for text in texts]
+    if not all(heading.strip() for _, heading in pairs):
+        raise UsageError("write --column as NAME=HEADING, such as peak=Tmax")
+    return {name.strip().lower(): heading.strip() for name, heading in pairs}
 
 
 def unrecognised(heading: str, name: str, what: str) -> BadInput:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bz2
 import csv
 import io
 import lzma
@@ -26,6 +27,7 @@ MAX_NESTING = 3
 MAX_WORKSHEET_CELLS = 50_000_000
 
 _TAR = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+_COMPRESSED: dict[str, Any] = {".gz": igzip.open, ".bz2": bz2.open, ".xz": lzma.open}  # igzip is thrice zlib's speed.
 _EXCEL = (".xlsx", ".xlsm")
 _UNREADABLE: tuple[Any, ...] = (
     *(BadInput, OSError, EOFError, RuntimeError, UnicodeError),
@@ -62,18 +64,21 @@ class InputFile:
 
 def one_or_many(given: Any) -> list[Any]:
     single = isinstance(given, str | os.PathLike) or hasattr(given, "columns") or not isinstance(given, Iterable)
-    if not (paths := [given] if single else list(given)):
+    paths = [given] if single else list(given)
+    if not paths:
         raise UsageError("give at least one file or folder")
     return paths
 
 
 def _of_frame(frame: Any) -> InputFile:
     """A data frame, as the Parquet file that it would be."""
+    buffer = io.BytesIO()
     try:
-        pq.write_table(pa.table(frame), buffer := io.BytesIO())
+        pq.write_table(pa.table(frame), buffer)
     except (pa.ArrowException, TypeError, ValueError) as error:
         raise FlarelessError(f"the data frame cannot be read: {error}") from error
-    stamp = objects.stamp_of(content := buffer.getvalue())
+    content = buffer.getvalue()
+    stamp = objects.stamp_of(content)
     return InputFile(f"/table-{stamp:016x}", len(content), stamp, content)
 
 
@@ -102,7 +107,8 @@ def listed(paths: Sequence[Any], outside: str) -> list[InputFile]:
 
 def _source(name: str, size: int, stamp: int, content: bytes | None = None) -> InputFile:
     """The store keeps names as UTF-8. A file that has another kind can be found by no worker."""
-    if (text := name.encode(errors="surrogateescape").decode(errors="backslashreplace")) == name or content is not None:
+    text = name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    if text == name or content is not None:
         return InputFile(text, size, stamp, content)
     return InputFile(text, size, stamp, problem="its name is not UTF-8; rename it")
 
@@ -113,7 +119,7 @@ def _hidden(relative: str) -> bool:
 
 def unpacked(source: InputFile, depth: int = 0) -> Iterator[InputFile]:
     """The file itself, or what is packed in it. Members stay in memory: their names never become paths."""
-    if source.problem or not source.name.lower().endswith((*_TAR, ".zip", ".gz", *_EXCEL)):
+    if source.problem or not source.name.lower().endswith((*_TAR, ".zip", *_COMPRESSED, *_EXCEL)):
         yield source
         return
     try:
@@ -135,14 +141,15 @@ def _read_limited(member: IO[bytes]) -> bytes:
     chunks, size = [], 0
     while chunk := member.read(1 << 20):
         chunks.append(chunk)
-        if (size := size + len(chunk)) > MAX_UNPACKED_BYTES:
+        size += len(chunk)
+        if size > MAX_UNPACKED_BYTES:
             raise BadInput(f"a member is larger than {MAX_UNPACKED_BYTES:,} bytes")
     return b"".join(chunks)
 
 
 def _members(name: str, stream: IO[bytes]) -> Iterator[tuple[str, Any]]:
     if name.lower().endswith(_TAR):
-        plain: Any = _gunzipped(stream) if name.lower().endswith("gz") else stream
+        plain: Any = igzip.open(stream) if name.lower().endswith("gz") else stream
         with tarfile.open(fileobj=plain) as tar:
             yield from ((f"{name}/{m.name}", tar.extractfile(m)) for m in tar if m.isfile() and not _hidden(m.name))
         if plain is not stream:
@@ -152,11 +159,8 @@ def _members(name: str, stream: IO[bytes]) -> Iterator[tuple[str, Any]]:
             members = [member for member in archive.namelist() if not member.endswith("/") and not _hidden(member)]
             yield from ((f"{name}/{member}", archive.open(member)) for member in members)
     else:
-        yield name[:-3], _gunzipped(stream)
-
-
-def _gunzipped(stream: IO[bytes]) -> Any:
-    return igzip.IGzipFile(fileobj=stream)  # Three times as fast as zlib.
+        stem, suffix = os.path.splitext(name)
+        yield stem, _COMPRESSED[suffix.lower()](stream)
 
 
 def _worksheets(source: InputFile) -> Iterator[InputFile]:
@@ -176,7 +180,8 @@ def _worksheets(source: InputFile) -> Iterator[InputFile]:
         raise BadInput(str(error)) from error
     filled = {title: text.encode() for title, text in texts.items() if text.strip(',"\r\n')} or {"": b""}
     for title, text in filled.items():
-        yield InputFile(source.name + f"#{title}" * (len(filled) > 1), len(text), source.stamp, text)
+        name = f"{source.name}#{title}" if len(filled) > 1 else source.name
+        yield InputFile(name, len(text), source.stamp, text)
 
 
 def _as_csv(sheet: Any) -> str:
@@ -184,7 +189,8 @@ def _as_csv(sheet: Any) -> str:
     rows, cells = [], 0
     for row in sheet.iter_rows(values_only=True):
         rows.append(row)
-        if (cells := max(cells, len(row))) * len(rows) > MAX_WORKSHEET_CELLS:
+        cells = max(cells, len(row))
+        if cells * len(rows) > MAX_WORKSHEET_CELLS:
             raise BadInput(f"a worksheet spans more than {MAX_WORKSHEET_CELLS:,} cells")
     text = io.StringIO()
     csv.writer(text).writerows((*row, *[None] * (cells - len(row))) for row in rows)

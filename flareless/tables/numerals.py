@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
@@ -24,52 +24,44 @@ def _whole_cell(cells: Any, pattern: str) -> Any:
     return pc.match_substring_regex(cells, f"^(?:{pattern})$")
 
 
-def _any_cell(cells: Any, pattern: str) -> bool:
-    return bool(pc.any(_whole_cell(cells, pattern)).as_py())
-
-
 def _grouped(mark: str) -> str:
-    return rf"[-+]?[1-9]\d{{0,2}}([{_OTHER_MARK[mark]}{_SPACES}]\d{{3}})+([{mark}]\d*)?"
+    return rf"[-+]?[1-9]\d{{0,2}}(([{_OTHER_MARK[mark]}]\d{{3}})+|([{_SPACES}]\d{{3}})+)([{mark}]\d*)?"
 
 
-@dataclass(frozen=True)
-class Evidence:
-    """The marks that are certainly decimal in some number, and whether points certainly group thousands in one."""
+def _count(cells: Any, pattern: str) -> int:
+    return int(pc.sum(_whole_cell(cells, pattern)).as_py() or 0)
 
-    marks: frozenset[str]
-    points_group: bool
 
-    @classmethod
-    def of(cls, columns: Iterable[Any]) -> Evidence:
-        marks, points_group = set(), False
-        for cells in columns:
-            cells = pc.utf8_trim_whitespace(cells)
-            cells = cells.filter(pc.invert(_whole_cell(cells, _REGION_PAIR)))
-            for mark, other in _OTHER_MARK.items():
-                plain = rf"[-+−]?((0|\d{{4,}})[{mark}]\d+|\d*[{mark}](\d\d?|\d{{4,}}))"
-                grouped = rf"[-+−]?\d{{1,3}}(([{other}{_SPACES}]\d{{3}})+[{mark}]\d+|([{other}]\d{{3}}){{2,}})"
-                if mark not in marks and _any_cell(cells, f"{plain}|{grouped}"):
-                    marks.add(mark)
-            if _any_cell(cells, r"[-+−]?\d+,\d+[eE][-+]?\d+"):  # But 1.5e22 may keep its point among commas.
-                marks.add(",")
-            points_group = points_group or _any_cell(cells, r"[-+−]?\d{1,3}(\.\d{3})+(\.\d{3}|,\d+)")
-        return cls(frozenset(marks), points_group)
+def evidence(columns: Iterable[Any]) -> Counter[str]:
+    """In how many numbers each mark is certainly the decimal one."""
+    found = Counter[str]()
+    for cells in map(_tidied, columns):
+        cells = cells.filter(pc.invert(_whole_cell(cells, _REGION_PAIR)))
+        for mark, other in _OTHER_MARK.items():
+            plain = rf"[-+]?((0|\d{{4,}})[{mark}]\d+|\d*[{mark}](\d\d?|\d{{4,}}))"
+            grouped = rf"[-+]?\d{{1,3}}(([{other}{_SPACES}]\d{{3}})+[{mark}]\d+|([{other}]\d{{3}}){{2,}})"
+            found[mark] += _count(cells, f"{plain}|{grouped}")
+        found[","] += _count(cells, r"[-+]?\d+,\d+[eE][-+]?\d+")  # But 1.5e22 may keep its point among commas.
+    return +found
 
 
 def is_doubtful(cells: Any) -> bool:
     """Whether some number, such as 1,234 or 5.123, depends on which mark is the decimal one."""
-    return _any_cell(_tidied(cells), _EITHER_WAY.format(mark=".,"))
+    return _count(_tidied(cells), _EITHER_WAY.format(mark=".,")) > 0
 
 
-def decimal_mark(cells: Any, table: Evidence) -> str:
-    """A doubtful column's decimal mark: by its own other numbers, or else by the table's."""
-    marks = Evidence.of([cells]).marks
-    marks = marks if len(marks) == 1 else table.marks
-    if _any_cell(_tidied(cells), _EITHER_WAY.format(mark=",")) and len(marks) != 1:
+def decimal_mark(cells: Any, table: Counter[str]) -> str:
+    """A doubtful column's decimal mark: by its own other numbers, or else by the table's evidence."""
+    own = evidence([cells])
+    marks = list(own if len(own) == 1 else table)
+    commas, points = (_count(_tidied(cells), _EITHER_WAY.format(mark=mark)) for mark in ",.")
+    if commas and len(marks) != 1:
         raise BadInput("a comma could mark decimals or thousands; write numbers like 1234.5")
-    if marks == {","} and not table.points_group and _any_cell(_tidied(cells), _EITHER_WAY.format(mark=".")):
-        raise BadInput("a point could mark decimals or thousands, as others have decimal commas; write all like 1234.5")
-    return "," if marks == {","} else "."
+    if marks != [","]:
+        return "."
+    if points and (table["."] or table[","] < points):  # A stray comma must not turn 5.123 into 5123.
+        raise BadInput("a point could mark decimals or thousands, as others have commas; write numbers like 1234.5")
+    return ","
 
 
 def _tidied(cells: Any) -> Any:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -71,7 +73,7 @@ class Sheet:
         return dataclasses.replace(self, cells=cells, lines=self.lines[rows])
 
     def sound(self) -> Array:
-        return ~np.isin(self.lines, list(self.faults))
+        return ~np.isin(self.lines, list(self.faults)) if self.faults else np.ones(len(self), bool)
 
     def kept(self, table: pa.Table) -> pa.Table:
         return table.filter(self.sound()) if self.faults else table
@@ -81,7 +83,9 @@ class Sheet:
 
     def text(self, name: str) -> pa.Array:
         """A column as text, empty where missing."""
-        cells = self.cells[name].cast(pa.string()).fill_null("")
+        cells = self.cells[name]
+        if cells.type != pa.string() or cells.null_count:
+            cells = cells.cast(pa.string()).fill_null("")
         return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
 
     def convert(self, name: str, parse: Callable[[str], Any], missing: Any, dtype: Any) -> Array:
@@ -94,12 +98,13 @@ class Sheet:
             except BadInput as error:
                 values[index], faults[index] = missing, f"{self.headings[name]} {error}"
         indices = encoded.indices.to_numpy()
-        for row in np.flatnonzero(np.isin(indices, list(faults))):
+        for row in np.flatnonzero(np.isin(indices, list(faults))) if faults else ():
             self.faults.setdefault(int(self.lines[row]), faults[indices[row]])
         return values[indices]
 
     def _part(self, name: str, rows: Array) -> Sheet:
-        return dataclasses.replace(self, cells={name: self.cells[name].filter(rows)}, lines=self.lines[rows])
+        cells = self.cells[name] if rows.all() else self.cells[name].filter(rows)
+        return dataclasses.replace(self, cells={name: cells}, lines=self.lines[rows])
 
     def numbers(self, name: str) -> Array:
         """Float64, NaN where missing or infinite."""
@@ -130,10 +135,8 @@ class Sheet:
         return any(pc.any(pc.match_substring(cells, ",")).as_py() for cells in others)
 
     @functools.cached_property
-    def _evidence(self) -> numerals.Evidence:
-        return numerals.Evidence.of(
-            self.cells[name] for name in self.measurements if self.cells[name].type == pa.string()
-        )
+    def _evidence(self) -> Counter[str]:
+        return numerals.evidence(self.cells[name] for name in self.measurements if self.cells[name].type == pa.string())
 
     def _decimal_mark(self, name: str) -> str:
         if not numerals.is_doubtful(self.cells[name]):
@@ -154,7 +157,7 @@ class Sheet:
             return instants
         rest = self._part(name, others)
         if day in self and name != day:
-            days = pa.array(self._days(day), pa.string()).filter(others).to_pylist()
+            days = itertools.compress(self._days(day), others)
             rest.cells[name] = pa.array(map(_dated, days, rest.text(name).to_pylist()), pa.string())
         day_first = rest._puts_day_first(name)
         instants[others] = rest.convert(name, lambda text: _time(text, tai, day_first), NO_TIME, np.int64)
@@ -197,6 +200,8 @@ def _regular_times(cells: pa.Array, tai: bool) -> Array:
     """The cells that are in ISO 8601 or in JSOC's spelling, which Arrow can read. NO_TIME for the others."""
     regular = pc.match_substring_regex(cells, _ISO_OR_JSOC)
     text, instants = cells.filter(regular), np.full(len(cells), NO_TIME)
+    if not len(text):
+        return instants
     iso = pc.ascii_rtrim(text, "_TAIZ")
     for at, mark in ((4, "-"), (7, "-"), (10, "T")):
         iso = pc.binary_replace_slice(iso, at, at + 1, mark)

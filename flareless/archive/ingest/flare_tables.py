@@ -6,6 +6,7 @@ import dataclasses
 import math
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,13 +14,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flareless.archive.batch import Batch
 from flareless.archive.ingest import noaa_text
-from flareless.errors import BadInput, UsageError
+from flareless.errors import BadInput
 from flareless.store import columns, schemas
 from flareless.store.columns import Array
 from flareless.store.schemas import DAY, HOUR, MINUTE, TIME
-from flareless.sun import regions, times
+from flareless.sun import regions, spans, times
 from flareless.sun.goes import OPERATIONAL, SCALES, SCIENCE, class_flux
 from flareless.sun.spans import Span
 from flareless.tables import region_numbers
@@ -45,7 +45,8 @@ ROWS = pa.schema(
     ]
 )
 
-_GOES_16_FROM = times.parse("2019-12-09 00:00")
+SCIENCE_FROM = times.parse("2019-12-09 00:00")  # When GOES 16 became NOAA's main X-ray satellite.
+
 _ENOUGH_REGIONS = 10
 _TWO_SATELLITES_APART = 3 * MINUTE
 _PUBLISHERS_BY_HEADING = {"flgoescls": "HEK", "particulars1": "SWPC", "maxclass": "SWPC", "xrsbirrad": "NCEI"}
@@ -57,6 +58,7 @@ class FlareList:
     """What one list says. `rows` has the columns of ROWS, and `passed_over` counts the rows that are no GOES flare.
 
     `days` are the spans that the format itself says it covers, if it does. `publisher` is SWPC, HEK, NGDC or NCEI.
+    In the `unsure` spans a flare that was set aside may have peaked, so they are not known to be quiet.
     """
 
     rows: pa.Table
@@ -64,14 +66,13 @@ class FlareList:
     passed_over: dict[str, int]
     days: list[Span] | None = None
     publisher: str | None = None
+    unsure: list[Span] = dataclasses.field(default_factory=list)
 
 
 def read_flares(
-    file: InputFile, layout: Any = LAYOUT, day_first: Any = None, scale: Any = None, facts: Any = None
-) -> Any:
+    file: InputFile, layout: Layout = LAYOUT, day_first: bool | None = None, scale: str | None = None
+) -> FlareList:
     """The flares of one file. `scale` is the flux scale, if the user has stated it."""
-    if facts is not None:
-        return _store(file, layout, read_flares(file, day_first, scale, facts.scale), facts)
     content = file.read()
     report = noaa_text.read_report(content)
     if report is None:
@@ -107,14 +108,27 @@ def flares_of(table: Sheet, scale: str | None = None) -> FlareList:
         "scale": [scale] * len(sheet) if scale else _scales(sheet, peak, satellite),
         "satellite": pa.array(satellite, mask=satellite == 0),
     }
-    rows = columns.build(ROWS, cells).filter(preferred & sheet.sound())
     passed_over = {"other_events": len(table) - len(sheet), "second_satellite_reports": int((~preferred).sum())}
     return FlareList(
-        rows,
+        columns.build(ROWS, cells).filter(preferred & sheet.sound()),
         sheet.reasons(),
         {what: count for what, count in passed_over.items() if count},
-        publisher=_publisher(sheet),
+        publisher=_publisher(table) if len(table) else None,
+        unsure=_unsure(np.c_[start, peak, end][~sheet.sound()], sheet.text("goes_class").filter(~sheet.sound())),
     )
+
+
+def _unsure(moments: Array, classes: pa.Array) -> list[Span]:
+    """When the flares that were set aside may have peaked, as far as their other times show."""
+    found = []
+    for (start, peak, end), goes_class in zip(moments.tolist(), classes.to_pylist(), strict=True):
+        if goes_class.strip().upper().startswith(("A", "B")) or start == peak == end == NO_TIME:
+            continue
+        if peak != NO_TIME:
+            found.append((peak, peak + MINUTE))
+        else:
+            found.append((end - HOUR if start == NO_TIME else start, start + HOUR if end == NO_TIME else end + MINUTE))
+    return spans.union(found)
 
 
 def _goes_rows(sheet: Sheet) -> Sheet:
@@ -161,8 +175,8 @@ def _regions(sheet: Sheet, peak: Array) -> Array:
     if len(wrong) >= _ENOUGH_REGIONS and wrong.mean() > 0.5:
         row = np.flatnonzero(completed)[wrong][0]
         raise BadInput(
-            f"{sheet.headings['noaa_ar']} does not hold the NOAA numbers of its dates: region {numbers[row]} was not on "
-            f"the disk on {times.spell(peak[row])[:10]}. If these are HARP numbers, give --column noaa_ar=none"
+            f"{sheet.headings['noaa_ar']} does not hold the NOAA numbers of its dates: region {numbers[row]} was not "
+            f"on the disk on {times.spell(peak[row])[:10]}. If these are HARP numbers, give --column noaa_ar=none"
         )
     return numbers
 
@@ -202,7 +216,7 @@ def _past_midnight(later: Array, earlier: Array) -> Array:
     return np.where(known & (later + 12 * HOUR < earlier) & (later + DAY > earlier), later + DAY, later)
 
 
-def _whole_numbers(sheet: Sheet, name: str, parse: Any) -> Array:
+def _whole_numbers(sheet: Sheet, name: str, parse: Callable[[str], int]) -> Array:
     return sheet.convert(name, parse, 0, np.int32) if name in sheet else np.zeros(len(sheet), np.int32)
 
 
@@ -213,7 +227,7 @@ def _satellite(text: str) -> int:
 
 
 def _scales(sheet: Sheet, peak: Array, satellite: Array) -> Array:
-    science = np.where(satellite > 0, satellite >= 16, peak >= _GOES_16_FROM) | ("science_flux" in sheet)
+    science = np.where(satellite > 0, satellite >= 16, peak >= SCIENCE_FROM) | ("science_flux" in sheet)
     if "scale" in sheet:
         stated = sheet.convert("scale", str.lower, "", object)
         science = np.where(np.isin(stated, SCALES), stated == SCIENCE, science)
@@ -227,67 +241,7 @@ def _publisher(sheet: Sheet) -> str | None:
     return next((publisher for heading, publisher in _PUBLISHERS_BY_HEADING.items() if heading in headings), None)
 
 
-_LONGEST_CALM = 180 * DAY
-
-
-@dataclass(frozen=True)
-class ListFacts:
-    """What the user says of a list, in place of what its rows suggest."""
-
-    start: int | None = None
-    end: int | None = None
-    scale: str | None = None
-    whole_sun: bool = False
-
-    def __post_init__(self) -> None:
-        if self.end is not None and self.end > times.now() + DAY:
-            raise UsageError(f"--end {times.spell(self.end)[:10]} is in the future, of which no list can know")
-
-
-def _store(source: InputFile, batch: Batch, listed: FlareList, facts: ListFacts) -> list[str]:
-    flares, report = _add(listed, batch, source.file_name), listed.days or listed.publisher == "NGDC"
-    _check_span(flares, facts, source.file_name, batch)
-    numbers = pc.unique(flares["noaa_ar"].drop_null()).to_pylist()
-    reach = {
-        "noaa_ar": numbers[0] if len(numbers) == 1 and not (facts.whole_sun or report) else None,
-        "with_regions": bool(numbers) or not len(flares) or bool(listed.days),
-        "source": source.file_name,
-    }
-    if reach["noaa_ar"]:
-        batch.notes.add(f"{source.file_name} names one region, so it covers that one alone unless given --whole-sun")
-    for start, end in _spans(flares, listed.days, facts):
-        if start < end:
-            batch.add_row(schemas.COVERAGE, {"start": start, "end": end, **reach})
-    return listed.reasons
-
-
-def _check_span(flares: pa.Table, facts: ListFacts, name: str, batch: Batch) -> None:
-    """Every covered hour without a flare is a negative label, so a slip in --start or --end is costly."""
-    peaks = columns.array(flares, "peak")
-    if len(peaks) and max(peaks.min() - (facts.start or peaks.min()), (facts.end or 0) - peaks.max()) > _LONGEST_CALM:
-        batch.notes.add(
-            f"{name} has flares from {times.spell(peaks.min())[:10]} to {times.spell(peaks.max())[:10]} only, and the "
-            "rest of --start to --end will count as quiet. If that is wrong, ingest it again with the right span."
-        )
-
-
-def _spans(flares: pa.Table, stated: set[tuple[int, int]] | None, facts: ListFacts) -> set[tuple[int, int]]:
-    if facts.start is not None and facts.end is not None:
-        return {(facts.start, min(facts.end, times.now()))}
-    days = columns.array(flares, "peak") // DAY * DAY
-    if stated is None and len(days):
-        last = int(days.max()) + DAY
-        # A list that reaches today knows nothing of the hours to come.
-        stated = {(int(days.min()), times.now() if last - DAY <= times.now() < last else last)}
-    return {(facts.start or start, facts.end or end) for start, end in stated or ()}
-
-
-def _add(listed: FlareList, batch: Batch, source: str) -> pa.Table:
-    cells = dict(zip(ROWS.names, listed.rows.columns, strict=True)) | {"source": [source] * len(listed.rows)}
-    batch.add(schemas.FLARES, flares := columns.build(schemas.FLARES.schema, cells))
-    batch.passed_over.update(listed.passed_over)
-    return flares
-
-
-def add_flares(sheet: Sheet, batch: Batch, source: str, scale: str | None = None) -> pa.Table:
-    return _add(flares_of(sheet, scale), batch, source)
+def add_flares(sheet: Sheet, batch: Any, source: str) -> pa.Table:
+    rows = flares_of(sheet).rows
+    batch.add(schemas.FLARES, rows)
+    return rows

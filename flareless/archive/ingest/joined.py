@@ -9,7 +9,6 @@ import numpy as np
 
 from flareless.errors import BadInput
 from flareless.store.columns import Array
-from flareless.tables import delimited
 from flareless.tables.headings import Layout
 from flareless.tables.inputs import InputFile
 from flareless.tables.sheet import Sheet, parse_sheet
@@ -42,14 +41,13 @@ def _grouped(files: Iterable[InputFile]) -> Iterator[list[InputFile]]:
 
 def read(group: Sequence[InputFile], layout: Layout, day_first: bool | None) -> tuple[Sheet, Array]:
     """The files as one table, and the row at which each starts. BadInput unless all begin with one header."""
-    contents = [delimited.normalised(file.read()) for file in group]
+    contents = [content if content.endswith(b"\n") else content + b"\n" for content in map(InputFile.read, group)]
     header = contents[0][: contents[0].index(b"\n") + 1]
     if len(group) < 2 or header.lstrip()[:1] in b"[{" or not all(content.startswith(header) for content in contents):
         raise BadInput("the files differ in form")
+    contents[-1] = contents[-1].rstrip(b"\r\n") + b"\n"
     sheet = parse_sheet(b"".join([header, *(memoryview(one)[len(header) :] for one in contents)]), layout, day_first)
     rows = [np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")) - 1 for content in contents]
+    if not len(sheet) or not rows[-1] or sheet.lines[-1] != sum(rows) + 1:
+        raise BadInput("the files' lines cannot be told apart by their line feeds")
     return sheet, sheet.lines.searchsorted(np.cumsum([2, *rows]))
-
-
-def add_keywords(*_: object) -> bool:
-    return False

@@ -73,8 +73,7 @@ def _add_together(group: Sequence[InputFile], batch: Batch, layout: Layout, day_
         return False
     for file, first, last in zip(group, bounds[:-1], bounds[1:], strict=True):
         with batch.reading(file.name):
-            _add(batch, records[first:last], None if held is None else held[first:last])
-    _note_single_regions(sheet, batch)
+            _add(batch, sheet, records[first:last], None if held is None else held[first:last])
     return True
 
 
@@ -97,8 +96,7 @@ def add_keywords(sheet: Sheet, batch: Batch, named_harp: int = -1) -> list[str]:
         batch.add(schemas.CATALOGUE, _catalogue(sheet, values))
     else:
         records, held = _records(sheet, named_harp, values), _regions_held(sheet)
-        _add(batch, sheet.kept(records), None if held is None else held[sheet.sound()])
-        _note_single_regions(sheet, batch)
+        _add(batch, sheet, sheet.kept(records), None if held is None else held[sheet.sound()])
     return left_out + sheet.reasons()
 
 
@@ -201,18 +199,17 @@ def _regions_held(sheet: Sheet) -> Array | None:
     return None
 
 
-def _note_single_regions(sheet: Sheet, batch: Batch) -> None:
-    if "noaa_ar" in sheet and "noaa_ars" not in sheet:
-        batch.notes.add("NOAA_AR names one region of a HARP; `flareless ingest regions` adds any others")
-
-
-def _add(batch: Batch, records: pa.Table, held: Array | None) -> None:
+def _add(batch: Batch, sheet: Sheet, records: pa.Table, held: Array | None) -> None:
     """A HARP that is known to hold no region is paired with a null number."""
     batch.add(schemas.RECORDS, records)
-    if held is not None:
-        for harpnum, numbers in sorted(set(zip(columns.array(records, "harpnum").tolist(), held, strict=True))):
-            for number in numbers or [None]:
-                batch.add_row(schemas.REGIONS, {"harpnum": harpnum, "noaa_ar": number})
+    if held is None:
+        return
+    basis = None if "noaa_ars" in sheet else schemas.ONE_OF_ITS_REGIONS
+    if basis:
+        batch.notes.add("NOAA_AR names only one region of each HARP. `flareless ingest regions` adds any others.")
+    for harpnum, numbers in sorted(set(zip(columns.array(records, "harpnum").tolist(), held, strict=True))):
+        for number in numbers or [None]:
+            batch.add_row(schemas.REGIONS, {"harpnum": harpnum, "noaa_ar": number, "basis": basis})
 
 
 def _catalogue(sheet: Sheet, values: Mapping[str, Array]) -> pa.Table:

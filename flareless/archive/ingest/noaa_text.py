@@ -12,6 +12,7 @@ from flareless.sun import times
 
 COLUMNS = ("date", "start", "peak", "end", "goes_class", "noaa_ar", "satellite")
 
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _NGDC = re.compile(r"^31777\d{6}[ \d]{2}[\d/ ]{4}", re.MULTILINE)
 _EVENTS_OF = re.compile(r"^(?::Date: *(\d{4} \d\d \d\d)|#?\s*Edited Events for (\d{4} \w{3} \d\d))", re.I | re.M)
 _CREATED = re.compile(r":Created: *(\d{4} \w{3} \d\d) (\d\d)(\d\d)", re.IGNORECASE)
@@ -36,8 +37,10 @@ class Report:
 def read_report(content: bytes) -> Report | None:
     """None if the file is in neither format."""
     top = content[:4096].decode("utf-8-sig", "replace").replace("\r", "\n")
-    reader = _ngdc if _NGDC.search(top) else _events if _EVENTS_OF.search(top) else None
-    return reader(re.split(r"\r\n?|\n", content.decode("utf-8-sig", "replace"))) if reader else None
+    for sign, reader in ((_NGDC, _ngdc), (_EVENTS_OF, _events)):
+        if sign.search(top):
+            return reader(re.split(r"\r\n?|\n", content.decode("utf-8-sig", "replace")))
+    return None
 
 
 def _ngdc(lines: list[str]) -> Report:
@@ -55,23 +58,34 @@ def _ngdc(lines: list[str]) -> Report:
 
 
 def _events(lines: list[str]) -> Report:
-    """Only XRA lines are flares. Several days' files may have been joined."""
-    report, days, day, created = Report("SWPC"), set(), "", times.now()
+    """Only XRA lines are flares. Several days' files may have been joined. A day with a damaged one is not covered."""
+    report, day, created = Report("SWPC"), "", times.now()
+    days: set[tuple[int, int]] = set()
+    damaged = set()
     for number, line in enumerate(lines, 1):
         if found := _CREATED.match(line):
             with contextlib.suppress(BadInput):
-                created = times.parse(f"{found[1]} {found[2]}:{found[3]}")
+                created = times.parse(f"{_iso_day(found[1])} {found[2]}:{found[3]}")
         elif found := _EVENTS_OF.match(line):
             try:
-                start = times.parse((found[1] or found[2]).replace(" ", "-"))
-                day = times.spell(start)[:10]
+                day = _iso_day(found[1] or found[2])
+                start = times.parse(f"{day} 00:00")
                 days.add((start, min(start + DAY, created)))  # Today's file ends when it was written.
             except BadInput as error:
                 day, report.faults[number] = "", str(error)
-        elif day and (found := _XRA.fullmatch(line)):
-            begin, peak, end, satellite, goes_class, region = found.groups("")
-            report.rows[number] = (day, begin, peak, end, goes_class, region, satellite)
         elif "XRA" in line.upper() and not line.startswith("#"):
-            report.faults[number] = "an XRA line that cannot be read"
-    report.days = days
+            found = _XRA.fullmatch(line)
+            if day and found:
+                begin, peak, end, satellite, goes_class, region = found.groups("")
+                report.rows[number] = (day, begin, peak, end, goes_class, region, satellite)
+            else:
+                report.faults[number] = "an XRA line that cannot be read"
+                damaged.add(day)
+    report.days = {span for span in days if times.spell(span[0])[:10] not in damaged}
     return report
+
+
+def _iso_day(text: str) -> str:
+    """Of `2011 Feb 15` or `2011 02 15`."""
+    year, month, day = text.lower().split()
+    return f"{year}-{_MONTHS.index(month) + 1 if month in _MONTHS else month:0>2}-{day}"

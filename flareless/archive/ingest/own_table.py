@@ -13,22 +13,22 @@ import numpy as np
 import pyarrow as pa
 
 from flareless.archive.batch import Batch
-from flareless.archive.ingest import keywords, own_function, region_map
+from flareless.archive.ingest import keywords, own_function
 from flareless.errors import EXAMPLES, BadInput, FlarelessError, UsageError
 from flareless.features import history
 from flareless.parameter_names import COMPUTED
 from flareless.store import columns, schemas
-from flareless.store.contents import own_features
+from flareless.store.contents import own_features, recipes
 from flareless.store.contents.own_features import OwnFeatures
 from flareless.store.store import Store
 from flareless.sun import quality
 from flareless.tables import inputs
-from flareless.tables.headings import OTHER, Layout
+from flareless.tables.headings import NAMES, OTHER, Layout
 from flareless.tables.sheet import LARGEST_NUMBER, Sheet, read_sheet
 
 MAX_COLUMNS = 1024
 
-_KEYS = {"time": keywords.LAYOUT.spellings["time"], "date": (), "harpnum": region_map.SPELLINGS["harpnum"]}
+_KEYS = {"time": NAMES["time"], "date": (), "harpnum": NAMES["harpnum"]}
 # What `export` writes beside a user's additions. Taken as a feature, the label would forecast itself.
 _EXPORTED = ("harpnum", "time", "label", "group", "quality", "obs_vr", "noaa_ars?", *schemas.RECORD_NUMBERS)
 _FEATURIZED = (*history.NAMES, f"computed_(.+_)?({'|'.join(COMPUTED)})", r"(hmi|aia\d+)_(.+_)?\d{4,}")
@@ -55,7 +55,10 @@ def add_family(
     if function and (len(given) > 1 or options.headings):
         raise UsageError("give one function at a time, without --column")
     name = _checked_name(options.name, function or given[0])
-    records = quality.kept(store.table(schemas.RECORDS, ["quality", "obs_vr", *own_function.KEYWORDS * bool(function)]))
+    if name in {recipe.family for recipe in recipes.stored(store)}:
+        raise UsageError(f"`featurize` has already made a family called {name}; give --name another")
+    needed = own_function.KEYWORDS if function else ()
+    records = quality.kept(store.table(schemas.RECORDS, ["quality", "obs_vr", *needed]))
     if not len(records):
         raise FlarelessError("features belong to records, and the store has none; fetch or ingest keywords first")
     if function:
@@ -86,7 +89,8 @@ def _checked_name(name: str | None, first: Any) -> str:
     if name is None:
         name = PurePath(first).name.partition(".")[0] if isinstance(first, str | PurePath) else ""
         name = _slug(getattr(first, "__name__", name).replace("<lambda>", ""))
-    if not re.fullmatch(r"[a-z][a-z0-9_]{0,63}", name := name.lower()):
+    name = name.lower()
+    if not re.fullmatch(r"[a-z][a-z0-9_]{0,63}", name):
         raise UsageError("your features need a name: give --name a letter, and then up to 63 letters, digits or _")
     if _TAKEN_FAMILIES.fullmatch(name) or _TAKEN_COLUMNS.fullmatch(name):
         raise UsageError(f"flareless has its own {name}; give --name another")
@@ -96,11 +100,12 @@ def _checked_name(name: str | None, first: Any) -> str:
 def _of_tables(store: Store, batch: Batch, given: Sequence[Any], options: Reading) -> pa.Table:
     """A heading named for anything but a key picks that column, and leaves out those that are not named."""
     picked = {name: () for name in options.headings if name not in _KEYS}
-    layout = Layout(_KEYS | picked, ("time", "harpnum"), others=not picked).naming(options.headings)
+    layout = Layout(_KEYS | picked, ("time", "harpnum"), numeric=picked, others=not picked).naming(options.headings)
     parts = []
     for source in (member for file in inputs.listed(given, store.root) for member in inputs.unpacked(file)):
         with batch.reading(source.name) as reasons:
-            parts.append(_of_sheet(sheet := read_sheet(source, layout, options.day_first), batch))
+            sheet = read_sheet(source, layout, options.day_first)
+            parts.append(_of_sheet(sheet, batch))
             reasons += sheet.reasons()
     if not sum(map(len, parts)):
         raise batch.nothing_read("features")
@@ -110,18 +115,20 @@ def _of_tables(store: Store, batch: Batch, given: Sequence[Any], options: Readin
 def _of_sheet(sheet: Sheet, batch: Batch) -> pa.Table:
     if not len(sheet):
         raise BadInput("it has no rows")
-    cells = {"harpnum": region_map.harp_numbers(sheet), "time": keywords.record_times(sheet)}
+    cells = {"harpnum": keywords.harp_numbers(sheet), "time": keywords.record_times(sheet)}
     taken = []
     for name in (name for name in sheet.cells if name not in _KEYS):
         heading, slug = sheet.headings[name], _slug(name.removeprefix(OTHER))
         if name.startswith(OTHER) and _TAKEN_COLUMNS.fullmatch(slug):
             taken.append(heading)
-        elif (values := sheet.mostly_numbers(name)) is None:
+            continue
+        values = sheet.mostly_numbers(name)
+        if values is None:
             batch.notes.add(f"The column {heading!r} does not hold numbers, and is left out.")
         elif cells.setdefault(slug, values) is not values:
             raise BadInput(f"two columns would both be called {slug}; rename one")
     if taken:
-        more = f" and {len(taken) - EXAMPLES:,} more" * (len(taken) > EXAMPLES)
+        more = f" and {len(taken) - EXAMPLES:,} more" if len(taken) > EXAMPLES else ""
         batch.notes.add(f"Left out unless --column picks them: {', '.join(taken[:EXAMPLES])}{more}.")
     if len(cells) == 2:
         raise BadInput("it has no column of numbers that flareless lacks; pick one with --column NAME=HEADING")
@@ -136,7 +143,8 @@ def _named(store: Store, name: str, rows: pa.Table) -> pa.Table:
         raise FlarelessError(f"{name} has {len(names):,} columns; give from 1 to {MAX_COLUMNS:,}")
     others = [column for other, (own, _) in own_features.described(store).items() if other != name for column in own]
     every = Counter([*names, *others])
-    if clashes := [column for column in names if every[column] > 1 or _TAKEN_COLUMNS.fullmatch(column)]:
+    clashes = [column for column in names if every[column] > 1 or _TAKEN_COLUMNS.fullmatch(column)]
+    if clashes:
         raise FlarelessError(f"there would be two columns called {clashes[0]}; give another --name")
     cells = {"harpnum": rows["harpnum"], "time": rows["time"].cast(schemas.TIME)}
     for column, heading in zip(names, rows.column_names[2:], strict=True):
