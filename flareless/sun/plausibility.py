@@ -59,6 +59,7 @@ RANGES = {
 
 _FLUX_RATIO_SPREAD = 50
 _ENOUGH_VALUES = 10
+_ROWS_SAMPLED = 15
 _PIXEL_AREA = 1.328e15  # cm²
 _FORCE_UNIT = 1e20  # dyne
 # Each force is its EPS × TOTBSQ × a pixel's area over this.
@@ -136,6 +137,25 @@ def _cause(name: str, table: Mapping[str, Array]) -> str | None:
         typical = np.median(table[name][strange])
         return f"values such as {typical:.4g} are not of the size that JSOC gives, in {bounds.unit or 'its units'}"
     return None
+
+
+def beyond_doubt(table: Mapping[str, Array], bounds: Array) -> bool:
+    """Whether none of many tables, which start at the rows `bounds`, needs judging on its own."""
+    starts, sizes = bounds[:-1][np.diff(bounds) > 0], np.diff(bounds)[np.diff(bounds) > 0]
+    picked = starts[:, None] + (sizes[:, None] * np.linspace(0, 1, _ROWS_SAMPLED, endpoint=False)).astype(int)
+    samples = {name: values[picked] for name, values in table.items() if name in RANGES}
+    for name in samples:
+        values = table[name]
+        if impossible(name, values).any() or (unusual(name, samples).mean(axis=1) > 1 / 3).any():
+            return False
+        if (np.fmax.reduceat(values, starts) == 1).any():
+            return False
+        if RANGES[name].signed:
+            given = np.where(np.isnan(values), 0, values)
+            total, squares = np.add.reduceat(given, starts), np.add.reduceat(given**2, starts)
+            if ((np.abs(total) < 1e-3 * sizes) & (squares > sizes / 4)).any():
+                return False
+    return True
 
 
 def stated_factor(name: str, unit: str) -> float:

@@ -30,6 +30,7 @@ _LINE = re.compile(rb"(?!\Z)([^\r\n]*)(?:\r\n?|\n|\Z)")
 _WORD = re.compile(r'"[^"]*"|\S+')
 _WORD_OR_TIME = re.compile(r'"[^"]*"|\d+[-./]\d+[-./]\d+ \d\d?:\d\d\S*|\S+')
 _DATE_OR_TIME = re.compile(r"\d[-./]\d\d?[-./]\d|\d:\d\d")
+_DAY_HEADING = re.compile(r"(date|day)\S*\s", re.IGNORECASE)
 _TIME_HEADING = re.compile(r"time|date|peak|max|start|begin|end|t.?rec", re.IGNORECASE)
 
 
@@ -132,8 +133,9 @@ def _with_tabs(line: str, header: _Header, indexed: bool, measured: bool) -> str
     """A row of a table that is set out with spaces. The last cell takes any words left over."""
     width = len(header.cells) + 1 if indexed else len(header.cells)
     words = _split(line, " ", _WORD_OR_TIME)
-    if len(words) < width and len(_split(line, " ")) == width:  # A date and a time, each under its own heading.
-        words = _split(line, " ")
+    if len(words) < width and _DAY_HEADING.search(header.line):  # A date and a time, each under its own heading.
+        apart = _split(line, " ")
+        words = apart if len(apart) <= width else words
     if len(words) >= width:
         return "\t".join([*words[: width - 1], " ".join(words[width - 1 :])])
     aligned = None if indexed else _under_headings(line, header.line)

@@ -51,7 +51,8 @@ def parse_json(content: bytes) -> Any:
 
 
 def json_columns(value: Any) -> Mapping[str, Any]:
-    return {str(one["name"]): one["values"] for one in (*value.get("keywords", ()), *value.get("segments", ()))}
+    """The columns of a list of records, or of a reply of JSOC's. There are none if it is neither."""
+    return next(_readings(value), {})
 
 
 def _json_table(document: Any, layout: Layout) -> Mapping[str, Any]:

@@ -235,17 +235,17 @@ def read_sheet(source: InputFile, layout: Layout, day_first: bool | None = None)
 
 
 def parse_sheet(content: bytes, layout: Layout, day_first: bool | None = None) -> Sheet:
-    return sheet_of(read_grid(content, layout), day_first, layout)
+    return _sheet_of(read_grid(content, layout), layout, day_first)
 
 
 def make_sheet(table: Mapping[str, Any], layout: Layout) -> Sheet:
     """From Arrow columns or lists of plain values, by heading."""
-    return sheet_of(grid_of(table, layout), None, layout)
+    return _sheet_of(grid_of(table, layout), layout, None)
 
 
-def sheet_of(grid: Grid, day_first: bool | None = None, layout: Layout | None = None) -> Sheet:
+def _sheet_of(grid: Grid, layout: Layout, day_first: bool | None) -> Sheet:
     """Empty rows, rules of dashes, and the header repeated where files were joined hold nothing and are left out."""
-    measurements = tuple(filter(layout.is_measurement, grid.cells)) if layout else ()
+    measurements = tuple(filter(layout.is_measurement, grid.cells))
     sheet = Sheet(grid.cells, grid.headings, grid.lines, day_first, grid.faults, measurements)
     headings = pa.array(["", *sheet.headings.values()])
     undecided = np.ones(len(sheet), bool)

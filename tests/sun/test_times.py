@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from flareless.errors import BadInput
 from flareless.sun import spans, times
-from flareless.tables.formats import grid_of
-from flareless.tables.sheet import Layout, sheet_of
+from flareless.tables.headings import Layout
+from flareless.tables.sheet import make_sheet
 
 MOMENTS = st.datetimes(datetime(2009, 1, 1), datetime(2026, 1, 1)).map(lambda at: at.replace(microsecond=0))
 
@@ -39,6 +39,17 @@ def test_any_spelling_gives_the_same_time(spelling, moment):
     assert times.parse(moment.strftime(spelling), day_first=True) == moment.replace(tzinfo=UTC).timestamp() * 1000
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("40589.25", "55607.25", "2455607.75", "1297749600", "1297749600000", "1297749600000000000"),
+        *("201102150600", "2011-02-15 14:00 UTC+8", "2011-02-15T01:00-05:00"),
+    ],
+)
+def test_counts_of_days_or_seconds_and_offsets_from_utc(text):
+    assert times.spell(times.parse(text)) == "2011-02-15T06:00:00Z"
+
+
 @pytest.mark.parametrize("text", ["110215 01:44", "01:44", "February 2011", "2011-02-30 00:00", "2011-02-15 01:44 XYZ"])
 def test_a_time_is_never_guessed(text):
     with pytest.raises(BadInput):
@@ -66,6 +77,6 @@ def test_gaps_are_what_the_spans_leave(covered, start, end):
     st.lists(MOMENTS, min_size=1, max_size=4), st.sampled_from(["", "2012.03.07_00:00:00_UTC", "2012-03-07 00:00:00"])
 )
 def test_a_column_reads_as_its_cells_do(spelling, moments, other):
-    texts = [moment.strftime(spelling) for moment in moments] + [other] * bool(other)
-    sheet = sheet_of(grid_of({"time": texts}, Layout({"time": ()}, ["time"])))
+    texts = [moment.strftime(spelling) for moment in moments] + ([other] if other else [])
+    sheet = make_sheet({"time": texts}, Layout.of(["time"]))
     assert sheet.times("time").tolist() == [times.parse(text) for text in texts]

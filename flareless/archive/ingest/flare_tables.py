@@ -8,7 +8,6 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +15,7 @@ import pyarrow.compute as pc
 
 from flareless.archive.ingest import noaa_text
 from flareless.errors import BadInput
-from flareless.store import columns, schemas
+from flareless.store import columns
 from flareless.store.columns import Array
 from flareless.store.schemas import DAY, HOUR, MINUTE, TIME
 from flareless.sun import regions, spans, times
@@ -239,9 +238,3 @@ def _publisher(sheet: Sheet) -> str | None:
     if {"eventdate", "noaaactiveregion"} <= headings:  # As sunpy saves HEK's rows.
         return "HEK"
     return next((publisher for heading, publisher in _PUBLISHERS_BY_HEADING.items() if heading in headings), None)
-
-
-def add_flares(sheet: Sheet, batch: Any, source: str) -> pa.Table:
-    rows = flares_of(sheet).rows
-    batch.add(schemas.FLARES, rows)
-    return rows

@@ -29,7 +29,6 @@ LAYOUT = Layout.of(
 
 # DATE-OBS, the furthest from T_REC of a record's times, is some 100 s before it.
 _FURTHEST_FROM_SLOT = 150_000
-_ROWS_SAMPLED = 15
 _HARP_IN_NAME = re.compile(
     r"^(\d{1,6})\.[a-z]+(?:#.*)?$"
     r"|harp(?:num)?(?:_cea_720s|_720s)?(?:_nrt)?[-_. ]?(\d{1,6})(?![\ds])"
@@ -69,23 +68,11 @@ def _add_together(group: Sequence[InputFile], batch: Batch, layout: Layout, day_
         records, held = _records(sheet, named, values), _regions_held(sheet)
     except BadInput:
         return False
-    if sheet.faults or sheet.inferred or not _each_is_usual(values, bounds):
+    if sheet.faults or sheet.inferred or not plausibility.beyond_doubt(values, bounds):
         return False
     for file, first, last in zip(group, bounds[:-1], bounds[1:], strict=True):
         with batch.reading(file.name):
             _add(batch, sheet, records[first:last], None if held is None else held[first:last])
-    return True
-
-
-def _each_is_usual(values: Mapping[str, Array], bounds: Array) -> bool:
-    """Whether no file among many could be set aside in whole or part. A few rows of each show its units."""
-    starts, sizes = bounds[:-1][np.diff(bounds) > 0], np.diff(bounds)[np.diff(bounds) > 0]
-    picked = starts[:, None] + (sizes[:, None] * np.linspace(0, 1, _ROWS_SAMPLED, endpoint=False)).astype(int)
-    samples = {name: values[name][picked] for name in values if name in plausibility.RANGES}
-    for name in samples:
-        mostly_unusual = plausibility.unusual(name, samples).mean(axis=1) > 1 / 3
-        if mostly_unusual.any() or plausibility.impossible(name, values[name]).any():
-            return False
     return True
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import inspect
+import math
 import os
 import re
 import sys
@@ -29,12 +31,14 @@ _IN_FILE = re.compile(r"(.+\.py)(?::(\w+))?")
 
 def named_by(path: Any) -> Function | None:
     """The function of `mine.py:name`, or the only one of `mine.py`. None if the path names no Python file."""
-    if not (isinstance(path, str | os.PathLike) and (found := _IN_FILE.fullmatch(os.path.expanduser(path)))):
+    found = _IN_FILE.fullmatch(os.path.expanduser(path)) if isinstance(path, str | os.PathLike) else None
+    if not found:
         return None
     spec: Any = importlib.util.spec_from_file_location("flareless_user_features", found[1])
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     try:
-        spec.loader.exec_module(module)
+        with contextlib.redirect_stdout(sys.stderr):
+            spec.loader.exec_module(module)
     except Exception as error:
         raise FlarelessError(f"{found[1]} does not run: {_described(error)}") from error
     functions = dict(inspect.getmembers(module, inspect.isfunction))
@@ -52,7 +56,9 @@ def apply(function: Function, records: pa.Table) -> tuple[pa.Table, list[str]]:
     """The function's columns beside `harpnum` and `time`, and why any HARP has none. One value is headed ""."""
     given = [name for name in KEYWORDS if records[name].null_count < len(records)]
     frame = records.select(["time", "harpnum", *given]).to_pandas().set_index("time")
-    harps, parts, faults = frame.groupby("harpnum"), list[dict[str, Array]](), []
+    harps, faults = frame.groupby("harpnum"), []
+    parts: list[dict[str, Array]] = []
+    checked_every = math.ceil(len(harps) / _CHECKED_HARPS)
     with progress.bar("ingest features", len(harps), "HARPs") as bar:
         for number, (harp, own) in enumerate(harps):
             try:
@@ -60,7 +66,7 @@ def apply(function: Function, records: pa.Table) -> tuple[pa.Table, list[str]]:
                 if parts and list(values) != list(parts[0])[2:]:
                     raise BadInput(f"it gave the columns {list(values)}, and before that {list(parts[0])[2:]}")
                 time = own.index.as_unit("ms").asi8
-                if number % -(-len(harps) // _CHECKED_HARPS) == 0:
+                if number % checked_every == 0:
                     _refuse_foresight(function, own, values, time)
                 parts.append({"harpnum": np.full(len(own), harp, np.int32), "time": time} | values)
             except BadInput as error:
@@ -73,13 +79,15 @@ def apply(function: Function, records: pa.Table) -> tuple[pa.Table, list[str]]:
 
 def _values(function: Function, records: Any) -> dict[str, Array]:
     try:
-        with np.errstate(all="ignore"):  # The logarithm of zero is just a missing value.
+        # The logarithm of zero is just a missing value. What the function prints must not mix with --json.
+        with np.errstate(all="ignore"), contextlib.redirect_stdout(sys.stderr):
             result = function(records.copy())
         named = result if isinstance(result, Mapping) or hasattr(result, "columns") else {"": result}
         values = {str(name): _aligned(column, records.index) for name, column in named.items()}
     except Exception as error:
         raise BadInput(_described(error)) from error
-    if wrong := [column.shape for column in values.values() if column.shape != (len(records),)]:
+    wrong = [column.shape for column in values.values() if column.shape != (len(records),)]
+    if wrong:
         raise BadInput(f"it gave values of shape {wrong[0]} for {len(records)} records; return one for each")
     return {name: column for name, column in values.items() if name not in ("harpnum", "time")}
 

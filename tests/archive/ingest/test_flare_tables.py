@@ -3,16 +3,20 @@ import io
 import json
 import re
 import tarfile
-from datetime import UTC, date, datetime, time
+from datetime import date, time
 
 import pandas as pd
 import pytest
 from astropy.table import Table
 
 import flareless
-from flareless.store.schemas import COVERAGE, FLARES
+from flareless.archive.ingest import flare_tables
+from flareless.errors import BadInput
+from flareless.store.schemas import FLARES
 from flareless.store.store import Store
-from flareless.sun import goes
+from flareless.sun import goes, times
+from flareless.tables import inputs
+from flareless.tables.inputs import InputFile
 from tests.archive.stored import rows
 
 HEADER = "start_time,peak_time,end_time,goes_class,noaa_ar\n"
@@ -24,6 +28,7 @@ EXPECTED = [
     ("2011-02-16T23:55:00", "2011-02-17T00:03:00", "2011-02-17T00:10:00", "C1.0", 1e-6, 11161),
 ]
 FRAME = pd.read_csv(io.StringIO(CLEAN), parse_dates=[0, 1, 2])
+RECORDS = FRAME.astype(str).to_dict("records")
 BY_HAND = "Date,Begin,Max,End,Class,Region\n2011-02-15,0008,0017,0206,X2.2,1158\n2011-02-16,2355,0003,0010,C1.0,1161\n"
 NGDC = """31777110215  0008 0206 0017 S20W15                         X 22    G15  1.6E-01 11158 110214.2
 31777110216  2355 0010 0003                                C 10    G15  1.6E-03 11161
@@ -76,6 +81,25 @@ FORMS = {
     "colons.csv": re.sub(r",(0\d|23)(\d\d)", r",\1:\2", BY_HAND).replace("2011-02-", "201102"),
     "day-numbers.csv": BY_HAND.replace("2011-02-15", "40589").replace("2011-02-16", "40590"),
     "year-month-day.csv": BY_HAND.replace("Date", "Year,Month,Day").replace("2011-02-", "2011,2,"),
+    "latest-events.csv": """Event#,Start,Stop,Peak,GOES Class,Derived Position
+1,2011/02/15 00:08:00,02:06:00,00:17:00,X2.2,S20W12 ( 1158 )
+2,2011/02/16 23:55:00,00:10:00,00:03:00,C1.0,N11E30 ( 1161 )
+""",
+    "dated-by-the-peak.csv": BY_HAND.replace("Date", "Peak date").replace("-16", "-17"),
+    "unnamed-index.csv": FRAME.assign(note="").to_csv(index_label=False),
+    "markdown.txt": "|"
+    + HEADER.replace(",", "|")
+    + "|---|---|---|---|---|\n"
+    + re.sub("(?m)^2|,2", "|2", CLEAN[len(HEADER) :]).replace(",", "|"),
+    **{f"{shape}.json": FRAME.to_json(orient=shape, date_format="iso") for shape in ("index", "split", "table")},
+    "milliseconds.json": FRAME.assign(
+        **{name: FRAME[name].dt.as_unit("ms").astype(int) for name in FRAME.columns[:3]}
+    ).to_json(),
+    "lines.jsonl": FRAME.to_json(orient="records", lines=True, date_format="iso"),
+    "wrapped.json": json.dumps({"status": "ok", "count": 2, "response": {"flares": RECORDS}}),
+    "by-day.json": json.dumps({"15": RECORDS[:1], "16": RECORDS[1:]}),
+    "header-row.json": json.dumps([line.split(",") for line in CLEAN.splitlines()]),
+    "geo.json": json.dumps({"type": "FeatureCollection", "features": [{"properties": one} for one in RECORDS]}),
     "index.csv": FRAME.to_csv(),
     "table.parquet": FRAME.to_parquet(),
     "two-sheets.xlsx": workbook(FRAME[:1], FRAME[1:]),
@@ -139,12 +163,17 @@ def test_two_lists_that_round_or_time_a_flare_differently_give_one(ingest, store
     assert rows(store, FLARES, "goes_class", "noaa_ar") == [("C7.0", None), ("C8.3", 11158), ("M1.3", 11434)]
 
 
-def test_the_scale_is_known_from_satellite_format_or_date(ingest, store):
-    ingest("flares", "peak,class,obs\n2020-01-01 00:00,C1.0,G15\n2018-01-01 00:00,C1.0,G16\n")
-    ingest("flares", "time,flare_class,xrsb_irrad\n2011-01-01 00:00,C1.0,1e-6\n")
-    ingest("flares", listing("2012-01-01 00:00,C1.0,0", "2022-01-01 00:00,C1.0,0"))
-    ingest("flares", listing("2013-01-01 00:00,C1.0,0"), scale="science")
-    assert [scale[0] for (scale,) in rows(store, FLARES, "scale")] == list("sossos")
+@pytest.mark.parametrize(
+    ("content", "scales"),
+    [
+        ("peak,class,obs\n2020-01-01 00:00,C1.0,G15\n2018-01-01 00:00,C1.0,GOES-16\n", ["operational", "science"]),
+        ("time,flare_class,xrsb_irrad\n2011-01-01 00:00,C1.0,1e-6\n", ["science"]),
+        (listing("2012-01-01 00:00,C1.0,0", "2022-01-01 00:00,C1.0,0"), ["operational", "science"]),
+        ("peak,class,scale\n2013-01-01 00:00,C1.0,Science\n", ["science"]),
+    ],
+)
+def test_the_scale_is_known_from_satellite_format_or_date(content, scales):
+    assert read(content).rows["scale"].to_pylist() == scales
 
 
 def test_a_flare_on_both_scales_counts_once_on_either(ingest, store):
@@ -167,41 +196,102 @@ def test_an_export_shows_source_and_scale_and_carries_no_formula(ingest, store, 
     assert held(tmp_path / "again") == EXPECTED
 
 
+def read(content, name="list.txt", **headings):
+    content = content.encode()
+    return flare_tables.read_flares(InputFile(name, len(content), 0, content), flare_tables.LAYOUT.naming(headings))
+
+
+def spelt(spans):
+    return [(times.spell(start)[5:16], times.spell(end)[5:16]) for start, end in spans]
+
+
 @pytest.mark.parametrize(
-    ("content", "options", "covered"),
+    ("content", "days"),
     [
-        (CLEAN, {}, ("02-15T00", "02-18T00", None, True)),
-        (CLEAN, {"start": "2011-01-01", "end": "2011-06-01"}, ("01-01T00", "06-01T00", None, True)),
-        (CLEAN.replace("11161", "11158"), {}, ("02-15T00", "02-18T00", 11158, True)),
-        (CLEAN.replace("11161", "11158"), {"whole_sun": True}, ("02-15T00", "02-18T00", None, True)),
-        (re.sub(r",111\d\d", ",", CLEAN), {}, ("02-15T00", "02-18T00", None, False)),
-        (EVENTS.split(":Date: 2011 02 16")[0], {}, ("02-15T00", "02-16T00", None, True)),
-        (
-            ":Created: 2011 Feb 15 0900 UT\n:Date: 2011 02 15\nNO EVENT REPORTS.",
-            {},
-            ("02-15T00", "02-15T09", None, True),
-        ),
+        (EVENTS, [("02-15T00:00", "02-16T00:00"), ("02-16T00:00", "02-17T00:00")]),
+        (EVENTS.replace("2355   0003", "23:55"), [("02-15T00:00", "02-16T00:00")]),
+        (":Created: 2011 Feb 15 0900 UT\n:Date: 2011 02 15\nNO EVENT REPORTS.", [("02-15T00:00", "02-15T09:00")]),
     ],
-    ids=["days", "stated", "one region", "whole sun", "no regions", "one day", "part of a quiet day"],
+    ids=["two days", "a damaged line", "part of a quiet day"],
 )
-def test_what_a_list_covers(ingest, store, content, options, covered):
-    ingest("flares", content, **options)
-    [(start, end, *reach)] = rows(store, COVERAGE, "start", "end", "noaa_ar", "with_regions")
-    assert (start[5:13], end[5:13], *reach) == covered
+def test_the_days_that_an_event_file_states(content, days):
+    assert spelt(read(content).days) == days
 
 
-def test_a_list_that_reaches_today_ends_now(ingest, store):
-    ingest("flares", listing(f"{datetime.now(UTC):%Y-%m-%d} 00:00,C1.0,0"))
-    assert rows(store, COVERAGE, "end")[0][0] <= datetime.now(UTC).isoformat()
+def test_a_flare_that_is_set_aside_leaves_its_time_unsure():
+    listed = read(BY_HAND.replace("0017", "////") + "2011-02-18,0100,0110,0120,B,\n2011-02-19,0100,0110,0120,M,\n")
+    assert spelt(listed.unsure) == [("02-15T00:08", "02-15T02:07"), ("02-19T01:10", "02-19T01:11")]
 
 
-def test_status_shows_the_days_between_lists_as_unknown_and_a_fetch_fills_them(ingest, fetch, store):
-    ingest("flares", CLEAN)
-    ingest("flares", CLEAN.replace("-02-", "-03-"), "march.csv")
-    gap = {"start": "2011-02-18T00:00:00Z", "end": "2011-03-15T00:00:00Z"}
-    assert flareless.status(store=store).flares["gaps"] == [gap]
-    fetch(**gap, keywords=False)
-    assert flareless.status(store=store).flares["gaps"] == []
+@pytest.mark.parametrize(
+    ("form", "publisher"),
+    [
+        ("ngdc.txt", "NGDC"),
+        ("events.txt", "SWPC"),
+        ("edited_events.json", "SWPC"),
+        ("hek.csv", "HEK"),
+        ("clean.csv", None),
+    ],
+)
+def test_the_publisher_is_known_from_the_format(form, publisher):
+    assert read(FORMS[form]).publisher == publisher
+
+
+def test_of_two_satellites_reports_swpcs_own_choice_is_kept_with_the_others_region():
+    event = {"type": "XRA", "begin_datetime": "2024-05-01T10:00:00", "max_datetime": "2024-05-01T10:10:00"}
+    events = [
+        event | {"observatory": "G18", "particulars1": "M1.0", "region": 3654, "status_text": "-"},
+        event | {"observatory": "G16", "particulars1": "C9.9", "region": None, "status_text": "+"},
+        event | {"max_datetime": "2024-05-01T10:40:00", "particulars1": "C2.0", "status_text": "-"},
+    ]
+    found = read(json.dumps(events)).rows.select(["goes_class", "noaa_ar", "satellite"]).to_pydict()
+    assert found == {"goes_class": ["C9.9", "C2.0"], "noaa_ar": [13654, None], "satellite": [16, None]}
+
+
+def test_a_start_column_can_be_named_as_the_date():
+    assert read(FORMS["latest-events.csv"], date="Start").rows == read(CLEAN).rows
+
+
+@pytest.mark.parametrize("heading", ["NOAA_ar_num", "Active Region Number", "AR No.", "activeRegionNum", "Region #"])
+def test_the_usual_headings_of_regions(heading):
+    assert read(CLEAN.replace("noaa_ar", heading)).rows["noaa_ar"].to_pylist() == [11158, 11161]
+
+
+@pytest.mark.parametrize("heading", ["source_region", "assignedAR", "Spot group", "nmbr"])
+def test_regions_under_an_unknown_heading_stop_the_file_until_the_user_says(heading):
+    content = CLEAN.replace("noaa_ar", heading)
+    with pytest.raises(BadInput, match=f"--column 'noaa_ar={heading}'"):
+        read(content)
+    assert read(content, noaa_ar=heading).rows["noaa_ar"].to_pylist() == [11158, 11161]
+    assert read(content, noaa_ar="none").rows["noaa_ar"].to_pylist() == [None, None]
+
+
+def test_other_numbers_are_not_taken_for_regions():
+    assert len(read(CLEAN.replace("noaa_ar", "event").replace(",111", ",67")).rows) == 2
+    with pytest.raises(BadInput, match="region 10370 was not on the disk on 2011-02-10"):
+        read(listing(*(f"2011-02-1{day} 10:00,C1.0,37{day}" for day in range(10))))
+
+
+@pytest.mark.parametrize(
+    ("header", "cause"),
+    [
+        ("start_time,peak (EST),end_time", "names a time zone"),
+        ("start_time,peak (UTC+8),end_time", "names a time zone"),
+        ("time,time,time", "headed alike"),
+        ("time,xrs_peak_time,end_time", "--column 'peak=xrs_peak_time'"),
+    ],
+)
+def test_a_time_that_could_be_another_stops_the_file(header, cause):
+    with pytest.raises(BadInput, match=cause):
+        read(CLEAN.replace("start_time,peak_time,end_time", header))
+
+
+def test_the_list_of_1996_to_2009_has_the_regions_of_the_summaries(data):
+    [file] = inputs.unpacked(*inputs.listed([data / "flares/swpc_1996-2009.csv.gz"], "/none"))
+    numbers = flare_tables.read_flares(file).rows["noaa_ar"].drop_null().to_numpy()
+    summaries = pd.read_csv(data / "sunspots/regions_1996-2019.csv.gz")["noaa_number"] % 10_000
+    assert len(numbers) > 12_000 and numbers.max() == 11039
+    assert pd.Series(numbers % 10_000).isin(summaries).mean() > 0.99
 
 
 def real_classes(data):

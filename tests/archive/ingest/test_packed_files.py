@@ -1,3 +1,4 @@
+import bz2
 import gzip
 import io
 import os
@@ -12,9 +13,9 @@ import flareless
 from flareless.errors import FlarelessError
 from flareless.store.schemas import FLARES, SEGMENT_FILES
 from flareless.tables import inputs
+from tests.archive.ingest.test_flare_tables import CLEAN, FORMS
 from tests.archive.scenes import segment
 from tests.archive.stored import rows
-from tests.archive.test_flare_lists import CLEAN, FORMS
 
 
 def tarred(members, mode="w:gz"):
@@ -37,6 +38,7 @@ PACKED = {
     "a.tar": tarred({"x/list.csv": CLEAN.encode()}, "w"),
     "a.tar.xz": tarred({"list.csv": CLEAN.encode()}, "w:xz"),
     "a.TGZ": tarred({"list.csv.gz": gzip.compress(CLEAN.encode()), "._list.csv": b"\0"}),
+    "a.csv.bz2": bz2.compress(CLEAN.encode()),
     "a.zip": zipped({"book.xlsx": FORMS["two-sheets.xlsx"], "__MACOSX/x": "\0"}),
 }
 

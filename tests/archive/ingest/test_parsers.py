@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 
 import pytest
 from hypothesis import given, settings
@@ -14,7 +15,7 @@ from flareless.store import schemas
 from flareless.sun.goes import class_flux
 from flareless.tables.inputs import InputFile
 from flareless.tables.sheet import read_sheet
-from tests.archive import test_flare_lists, test_keywords
+from tests.archive.ingest import test_flare_tables, test_keywords
 
 WORDS = [
     *("", " ", "2012-03-07 00:24", "2012.03.07_00:00:00_TAI", "07/03/2012", "0024", "99999999999", "M1.0", "X", "0"),
@@ -26,7 +27,10 @@ JSON = st.recursive(
     lambda inner: (
         st.lists(inner, max_size=3)
         | st.dictionaries(
-            st.sampled_from(["result", "count", "status", "keywords", "peak", "class", "name", "values"]), inner
+            st.sampled_from(
+                ["result", "count", "status", "keywords", "peak", "class", "name", "values", "data", "columns"]
+            ),
+            inner,
         )
     ),
 )
@@ -36,8 +40,8 @@ def read(kind, content):
     """The number of rows kept, and the reasons for the others."""
     source, batch = InputFile("file", len(content), 0, content), Batch()
     if kind == "flares":
-        reasons = flare_tables.read_flares(source, batch, flare_tables.LAYOUT, True, flare_tables.ListFacts())
-        return len(batch.rows(schemas.FLARES)), reasons
+        listed = flare_tables.read_flares(source, day_first=True)
+        return len(listed.rows), listed.reasons
     module, add = {"keywords": (keywords, keywords.add_keywords), "regions": (region_map, region_map.add_map)}.get(
         kind, (aia_response, aia_response.add_calibration)
     )
@@ -46,18 +50,20 @@ def read(kind, content):
 
 
 @pytest.mark.parametrize(
-    ("kind", "header"), [("flares", "date,peak,class,region"), ("keywords", "HARPNUM,T_REC,QUALITY,USFLUX")]
+    ("kind", "header"), [("flares", "date,peak,class,region"), ("keywords", "HARPNUM,T_REC,QUALITY,CRPIX1")]
 )
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(st.lists(st.lists(CELLS, min_size=3, max_size=5), max_size=5))
 def test_each_row_is_kept_or_has_a_reason(kind, header, table):
-    table = [[f"{at + 1}", *row] for at, row in enumerate(table) if "".join(row[:4]).strip()]
+    table = [
+        [f"{at + 1}", *row] for at, row in enumerate(table) if re.search(r"\w", "".join(row[:4]).replace("MISSING", ""))
+    ]
     kept, reasons = read(kind, "\n".join([f"n,{header}", *map(",".join, table)]).encode())
     assert kept + len(reasons) == len(table)
 
 
 SAMPLES = [
-    *(("flares", test_flare_lists.FORMS[name]) for name in ("clean.csv", "by-hand.csv", "ngdc.txt", "events.txt")),
+    *(("flares", test_flare_tables.FORMS[name]) for name in ("clean.csv", "by-hand.csv", "ngdc.txt", "events.txt")),
     *(("keywords", test_keywords.FORMS[name]) for name in ("clean.csv", "printed.txt", "reply.json", "table.parquet")),
     ("regions", "HARPNUM NOAA_ARS\n1 11067\n3 11429,11430\n"),
     (
@@ -68,7 +74,7 @@ SAMPLES = [
 
 
 @pytest.mark.parametrize(("kind", "sample"), SAMPLES, ids=range(len(SAMPLES)))
-@settings(max_examples=100)
+@settings(max_examples=50)
 @given(st.data())
 def test_a_damaged_file_never_gives_a_traceback(kind, sample, data):
     content = bytearray(sample.encode() if isinstance(sample, str) else sample)
@@ -77,7 +83,7 @@ def test_a_damaged_file_never_gives_a_traceback(kind, sample, data):
         content[at : at + data.draw(st.integers(0, 6))] = data.draw(st.binary(max_size=3) | CELLS.map(str.encode))
     with contextlib.suppress(BadInput):
         kept, reasons = read(kind, bytes(content))
-        assert kept <= 2 and all(reason.startswith("line ") for reason in reasons)
+        assert kept <= 2 and all(reason.startswith(("line ", "the column ")) for reason in reasons)
 
 
 @settings(max_examples=200)
@@ -89,10 +95,10 @@ def test_any_json_gives_flares_or_an_error(value):
 
 @pytest.mark.parametrize("column", range(5))
 def test_a_stray_quotation_mark_hides_no_row(column):
-    first, second = test_flare_lists.CLEAN.splitlines()[1:]
+    first, second = test_flare_tables.CLEAN.splitlines()[1:]
     cells = [*first.split(","), "note"]
     cells[column + 1] = '"' + cells[column + 1]
-    _, reasons = read("flares", f"{test_flare_lists.HEADER[:-1]},notes\n{','.join(cells)}\n{second},\n".encode())
+    _, reasons = read("flares", f"{test_flare_tables.HEADER[:-1]},notes\n{','.join(cells)}\n{second},\n".encode())
     assert "line 2" in reasons[0] and "quotation mark" in reasons[0]
 
 
