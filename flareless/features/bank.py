@@ -141,7 +141,7 @@ class FilterBank:
         row_edges, column_edges = (
             np.arange(self.pool + 1) * (length - self._tiling.size + 1) // self.pool for length in image.shape
         )
-        tiles = self._tiles(occupied, row_edges, column_edges)
+        tiles = convolution.cover(occupied, row_edges, column_edges, self._tiling.size, self._tiling.step)
         areas = np.outer(np.diff(row_edges), np.diff(column_edges)).ravel()
         features = np.full(self.width, np.nan, np.float32)
         if not len(tiles):
@@ -174,28 +174,3 @@ class FilterBank:
         occupied = np.zeros(image.shape, bool)
         occupied[image.box] = sizes > 0
         return image, occupied
-
-    def _tiles(self, occupied: Any, row_edges: NDArray[Any], column_edges: NDArray[Any]) -> NDArray[np.int64]:
-        """Cover the response wherever a filter touches a non-zero pixel. Elsewhere it is exactly zero."""
-        size, (tile_rows, tile_columns) = self._tiling.size, self._tiling.step
-        tiles, spans_of = [], dict[bytes, list[tuple[int, int, int]]]()
-        for cell_row, top, rows in _spans(occupied.any(axis=1), row_edges, size, tile_rows):
-            strip = occupied[top : top + rows + size - 1].any(axis=0)
-            pattern = strip.tobytes()
-            if pattern not in spans_of:
-                spans_of[pattern] = _spans(strip, column_edges, size, tile_columns)
-            for cell_column, left, columns in spans_of[pattern]:
-                tiles.append((top, left, cell_row * self.pool + cell_column, rows, columns))
-        return np.array(tiles, np.int64).reshape(-1, 5)
-
-
-def _spans(occupied: Any, edges: NDArray[Any], size: int, step: int) -> list[tuple[int, int, int]]:
-    """(cell, start, length) of the fewest runs that cover the non-zero response along one axis."""
-    touched = np.flatnonzero(np.convolve(occupied, np.ones(size, bool), "valid"))
-    spans, position = [], 0
-    while position < len(touched):
-        start = int(touched[position])
-        cell = int(edges.searchsorted(start, "right")) - 1
-        position = int(touched.searchsorted(min(start + step, edges[cell + 1])))
-        spans.append((cell, start, int(touched[position - 1]) + 1 - start))
-    return spans

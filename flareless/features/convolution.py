@@ -60,6 +60,42 @@ class Tiling:
         return -(-count // lanes), self.width // 2, self.height, self.channels, 2, lanes
 
 
+@numba.njit(cache=True)
+def _spans(occupied: Any, edges: Any, size: int, step: int) -> list[tuple[int, int, int]]:
+    """(cell, start, length) of the fewest runs that cover the non-zero response along one axis."""
+    spans = []
+    for cell in range(len(edges) - 1):
+        start = edges[cell]
+        while start < edges[cell + 1]:
+            if not occupied[start : start + size].any():
+                start += 1
+                continue
+            stop = min(start + step, edges[cell + 1])
+            while not occupied[stop - 1 : stop - 1 + size].any():
+                stop -= 1
+            spans.append((cell, start, stop - start))
+            start = stop
+    return spans
+
+
+@numba.njit("i8[:,::1](b1[:,::1], i8[::1], i8[::1], i8, UniTuple(i8, 2))", cache=True, nogil=True)
+def cover(occupied: Any, row_edges: Any, column_edges: Any, size: int, step: tuple[int, int]) -> Any:
+    """Cover the response wherever a filter touches a non-zero pixel. Elsewhere it is exactly zero.
+
+    A tile is (top, left, cell, rows, columns).
+    """
+    in_row, tiles = np.zeros(len(occupied), np.bool_), []
+    for y in range(len(occupied)):
+        in_row[y] = np.count_nonzero(occupied[y]) > 0
+    for cell_row, top, rows in _spans(in_row, row_edges, size, step[0]):
+        in_column = np.zeros(occupied.shape[1], np.bool_)
+        for y in range(top, top + rows + size - 1):
+            in_column |= occupied[y]
+        for cell_column, left, columns in _spans(in_column, column_edges, size, step[1]):
+            tiles.append((top, left, cell_row * (len(column_edges) - 1) + cell_column, rows, columns))
+    return np.array(tiles, np.int64) if tiles else np.empty((0, 5), np.int64)
+
+
 def aligned(shape: tuple[int, ...]) -> Floats:
     """An empty array that starts on a cache line, so that no vector load straddles two."""
     count = math.prod(shape)
@@ -139,8 +175,8 @@ def _response_kernel(tiling: Tiling) -> Any:
 
 
 def _row_stride(tiling: Tiling) -> int:
-    # One vector of padding keeps a column's values out of a single cache set.
-    return (tiling.width + 1) * tiling.lanes
+    # One cache line of padding keeps a column's values out of a single cache set.
+    return tiling.width * tiling.lanes + 16
 
 
 def compile_kernels(tiling: Tiling) -> None:

@@ -6,7 +6,6 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +18,7 @@ from flareless.store import columns
 from flareless.store.columns import Array
 from flareless.store.contents import canvases
 from flareless.store.storage import meter
+from flareless.store.store import Store
 
 # One AVX2 core on real records at the paper's settings, rounded up from `python -m benchmarks.cloud records`.
 _DECODE_SECONDS_PER_BYTE = 5e-9
@@ -81,7 +81,7 @@ def load(families: Sequence[Family], records: pa.Table, frames: pa.Table, remote
     return Load(seconds, gets, size, 1 + canvases.PUTS * len(drawn))
 
 
-def timed(expected: Load, families: Sequence[Family], records: pa.Table, frames: pa.Table, store: Any = None) -> Load:
+def timed(expected: Load, families: Sequence[Family], records: pa.Table, frames: pa.Table, store: Store) -> Load:
     """Rescale to this machine, by computing a few time slots from across the period and keeping nothing."""
     bounds = columns.run_bounds(columns.array(records, "time"))
     taken, keeper = columns.array(frames, "time"), kept_canvases.Keeper(families)

@@ -6,7 +6,6 @@ For each kind of canvas, the plan's column HASH_place says where a record's stor
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +18,7 @@ from flareless.featurizing.reading.patch import Patch
 from flareless.featurizing.reading.rules import Trouble
 from flareless.store.columns import Array
 from flareless.store.contents import canvases
+from flareless.store.storage import meter
 from flareless.store.store import Store
 
 # A task that has drawn so much writes what it has, and hands back the rest of its records.
@@ -70,7 +70,7 @@ def reading(records: pa.Table, families: Sequence[Family]) -> tuple[Array, Array
 def fetched(store: Store, records: Sequence[Fields], families: Sequence[Family]) -> Iterator[Fields]:
     """Each record with its stored canvases, under their hashes. A damaged one loses its place, and is drawn again."""
     names = {kind: f"{kind}_place" for kind in kinds(families)}
-    with ThreadPoolExecutor(2 * len(names) + 1) as pool:
+    with meter.threads(2 * len(names) + 1) as pool:
         contents = {
             kind: canvases.read(store, kind, [record[name] for record in records if record.get(name)], pool)
             for kind, name in names.items()

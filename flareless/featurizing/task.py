@@ -9,7 +9,7 @@ import functools
 import itertools
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,7 +30,7 @@ from flareless.featurizing.reading.prefetch import Prefetched
 from flareless.featurizing.reading.rules import Trouble
 from flareless.store import columns, schemas
 from flareless.store.contents import feature_rows
-from flareless.store.storage import objects
+from flareless.store.storage import meter, objects
 from flareless.store.store import Store
 
 _SLOTS_AT_ONCE = 3  # While one slot has the core, the next ones wait for their files.
@@ -198,7 +198,7 @@ def slots_of(
     """As many time slots as there is time for, and at least one. Those in a bucket are read ahead."""
     taken = [frame["time"] for frame in frames]
     remote = bool(_remote_segments(records, families))
-    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as fetchers, ThreadPoolExecutor(_SLOTS_AT_ONCE) as openers:
+    with meter.threads(_REQUESTS_AT_ONCE) as fetchers, meter.threads(_SLOTS_AT_ONCE) as openers:
         ahead: deque[Any] = deque()
         served = kept_canvases.fetched(store, records, families)
         for number, (time, group) in enumerate(itertools.groupby(served, lambda record: record["time"])):
@@ -268,6 +268,3 @@ def table_of(done: Sequence[Done]) -> pa.Table:
         "values": pa.ListArray.from_arrays(offsets, np.concatenate(values)),
     }
     return columns.build(schemas.FEATURE_ROWS, cells)
-
-
-_table = table_of

@@ -11,7 +11,7 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +24,7 @@ from flareless.errors import StorageError
 from flareless.store import columns
 from flareless.store.columns import Array
 from flareless.store.schemas import TIME
+from flareless.store.storage import meter
 from flareless.store.store import Store
 
 FOLDER = "canvases"
@@ -93,7 +94,7 @@ def index(store: Store, kind: str, save: bool = False) -> pa.Table:
     cached = cached.filter(pc.is_in(cached["object"], pa.array(present, pa.string())))
     unread = sorted(present - set(pc.unique(cached["object"]).to_pylist()))
     keys = [f"{folder}/{name}.parquet" for name in unread if f"{name}.parquet" in files]
-    with ThreadPoolExecutor(64) as pool:
+    with meter.threads(64) as pool:
         known = pa.concat_tables([cached, *pool.map(functools.partial(_listed, store), keys)]).combine_chunks()
     if save and len(keys) >= _WORTH_CACHING:
         store.write_parquet(f"{folder}.parquet", [known], write_statistics=False)
