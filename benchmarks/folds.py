@@ -57,15 +57,16 @@ def standardised(values):
 def ridge():
     from sklearn.linear_model import Ridge
 
-    from flareless.learn.folds import make_folds
-    from flareless.learn.models.linear import Problem
+    from flareless.learn.folds import Splitting, make_folds
+    from flareless.learn.models.base import Problem
+    from flareless.learn.models.registry import MODELS
 
     random = np.random.default_rng(0)
     values, group = random.standard_normal((144_000, 512)), np.sort(random.integers(0, 160, 144_000))
     label = values[:, :8].sum(axis=1) + random.normal(0, 3, len(values)) > 7
     folds, problem = (
-        make_folds(group, group, label, "harp", FOLDS, 0.2, 0, 0),
-        Problem("ridge", np.arange(512), (PENALTY,)),
+        make_folds(group, group, label, Splitting(count=FOLDS)),
+        Problem(MODELS["ridge"], np.arange(512), (PENALTY,)),
     )
     compare(
         "100 ridge folds, 144,000 × 512 (simulated)",
@@ -80,9 +81,10 @@ def ridge():
 def lasso(store):
     from sklearn.linear_model import lars_path_gram
 
-    from flareless.learn.data.dataset import Target, assemble, labelled
-    from flareless.learn.folds import make_folds
-    from flareless.learn.models.linear import Problem
+    from flareless.learn.data.dataset import assemble, labelled
+    from flareless.learn.data.target import Target
+    from flareless.learn.folds import Splitting, make_folds
+    from flareless.learn.models.base import Problem
     from flareless.learn.models.registry import MODELS
     from flareless.store.store import Store
 
@@ -99,13 +101,13 @@ def lasso(store):
     dataset = labelled(assemble(Store.open(store), ["physical+history"], (0, 1401580800000)), Target.of(24, "M"))
     dataset = dataset.take(np.argsort(dataset.column("group"), kind="stable"))
     label = dataset.column("label")
-    folds = make_folds(dataset.column("group"), dataset.column("time"), label, "harp", FOLDS, 0.2, 0, 0)
+    folds = make_folds(dataset.column("group"), dataset.column("time"), label, Splitting(count=FOLDS))
     compare(
         "100 lasso paths, 716,792 × 52",
         dataset.matrix(),
         label,
         folds,
-        Problem("lasso", np.arange(52), penalties),
+        Problem(MODELS["lasso"], np.arange(52), penalties),
         peer,
     )
 

@@ -29,26 +29,49 @@ def evaluate(
         ),
     ] = None,
     model: Annotated[
-        list[str] | None, Option(help="ridge (default), lasso, rff, svm or logistic. Repeat to compare.")
+        list[str] | None,
+        Option(
+            help="ridge, lasso, rff, svm, logistic, ordinal, or FILE.py:NAME for your own scikit-learn classifier. "
+            "Repeat to compare. [default: ridge]"
+        ),
     ] = None,
     horizon: o.Horizon = 24,
     goes_class: o.GoesClass = "M",
-    folds: Annotated[int | None, Option(help="[default: 100, or 5 in time]")] = None,
+    folds: Annotated[int | None, Option(help="How many splits to average. [default: 100, or 5 in time]")] = None,
     split: Annotated[
-        str, Option(help="harp (whole groups), time (forward) or row (leaks; the papers' only).")
+        str,
+        Option(
+            help="harp (whole groups of regions at random), time (forward in blocks), a date (train before it and "
+            "test after it), or row (the papers' way, which flatters)."
+        ),
     ] = "harp",
     test_share: Annotated[float, Option(help="Share of groups in each test part.")] = 0.2,
+    window: Annotated[
+        str | None, Option(help="Give each row its region's recent past, such as 12h.", metavar="LENGTH")
+    ] = None,
+    window_step: Annotated[
+        str | None, Option(help="Time between a window's steps. [default: about a twelfth of it]", metavar="LENGTH")
+    ] = None,
     protocol: Annotated[str, Option(help="strict, or paper: the penalty that does best on the test parts.")] = "strict",
     catalogue: Annotated[
         str | None, Option(help="Bobra and Couvidat's rows: operational, segmented or ready-made.")
     ] = None,
     penalty: Annotated[list[float] | None, Option(help="Fix the penalty, or repeat to give the candidates.")] = None,
     top: Annotated[int | None, Option(help="Keep this many columns, by Fisher score in each training part.")] = None,
-    seed: int = 0,
+    max_rows: Annotated[
+        int | None, Option(help="Train on a sample of this many rows, drawn by class. Every test row is scored.")
+    ] = None,
+    raw: Annotated[
+        bool, Option("--raw", help="Give your own classifier the values as they are, neither filled in nor scaled.")
+    ] = False,
+    seed: Annotated[int, Option(help="Decides the folds and every sample.")] = 0,
     start: o.Start = None,
     end: o.End = None,
     scale: o.Scale = None,
     recipe: Annotated[list[str] | None, Option(help="The recipe, by name or hash. Repeat to compare.")] = None,
+    predictions: Annotated[
+        str | None, Option(help="Write each test row's forecast to this .parquet or .csv file.", metavar="FILE")
+    ] = None,
     distributed: Annotated[
         bool, Option("--distributed", help="Use Lithops even if the matrix fits in memory.")
     ] = False,
@@ -62,6 +85,12 @@ def evaluate(
 
 
 def describe_evaluate(result: Any) -> Iterator[str]:
+    yield from _rows(result)
+    yield from _scores(result.results, result.settings)
+    yield from _gains(result)
+
+
+def _rows(result: Any) -> Iterator[str]:
     settings, counts = result.settings, result.counts
     yield (
         f"{result.rows:,} rows in {result.groups:,} groups, {result.positives:,} of them before a flare of "
@@ -69,35 +98,51 @@ def describe_evaluate(result: Any) -> Iterator[str]:
     )
     left_out = ("rejected", "without_features", "flash_phase", "unknown_label")
     yield f"Left out: {text.counts({name: counts[name] for name in left_out if counts.get(name)})}."
-    yield f"Mean ± s.d. over {settings['folds']} folds by {settings['split']}, {settings['protocol']} protocol:"
-    rows = [
-        [
-            f"{one['features']} {one['model']}",
-            *(text.figure(one["metrics"][name], "{mean:.3f} ± {sd:.3f}") for name in _HEADLINE_METRICS),
-            text.interval(one["metrics"]["tss"]),
-        ]
-        for one in result.results
-    ]
+    if settings["split"] not in ("harp", "row"):
+        for name in ("trained", "tested"):
+            part = counts[name]
+            yield (
+                f"{name.capitalize()} on {part['rows']:,} rows from {part['first'][:10]} to {part['last'][:10]}, "
+                f"{part['positives']:,} of them positive."
+            )
+    if settings["window"]:
+        yield f"Each row has its last {settings['window']}, in steps of {settings['window_step']}."
+
+
+def _scores(results: Any, settings: Any) -> Iterator[str]:
+    if settings["folds"] == 1:
+        yield f"Scores on the test part, {settings['protocol']} protocol:"
+    else:
+        yield f"Mean ± s.d. over {settings['folds']} folds by {settings['split']}, {settings['protocol']} protocol:"
+    rows = []
+    for one in results:
+        figures = [_figure(one["metrics"][name], "{mean:.3f}", "sd", " ± {sd:.3f}") for name in _HEADLINE_METRICS]
+        rows.append([f"{one['features']} {one['model']}", *figures, text.interval(one["metrics"]["tss"])])
     yield from rendering.table([["", *_HEADLINE_METRICS, "tss, 95%"], *rows])
-    for one in result.results:
+    for one in results:
         gaps = {
             "undefined folds": one["metrics"]["tss"]["undefined"],
             "constant or empty columns": one["constant_columns"],
         }
         notes = [*one["notes"], *(f"{count} {name}" for name, count in gaps.items() if count)]
         yield from (f"{one['features']} {one['model']}: {note}." for note in notes)
-    first = f"{result.results[0]['features']} {result.results[0]['model']}"
-    rows = [
-        [
-            pair["of"],
-            *(
-                text.figure(pair["metrics"][name], "{mean:+.3f} [{low:+.3f}, {high:+.3f}]")
-                for name in _COMPARED_METRICS
-            ),
-        ]
-        for pair in result.differences
-        if pair["less"] == first
-    ]
+
+
+def _gains(result: Any) -> Iterator[str]:
+    first, rows = f"{result.results[0]['features']} {result.results[0]['model']}", []
+    for pair in result.differences:
+        if pair["less"] == first:
+            gains = [pair["metrics"][name] for name in _COMPARED_METRICS]
+            rows.append(
+                [pair["of"], *(_figure(one, "{mean:+.3f}", "low", " [{low:+.3f}, {high:+.3f}]") for one in gains)]
+            )
     if rows:
         yield f"Gain over {first}, with paired 95% intervals. One that holds zero shows no difference:"
         yield from rendering.table([["", *_COMPARED_METRICS], *rows])
+
+
+def _figure(metric: Any, value: str, needed: str, spread: str) -> str:
+    """The value, and its spread if the `needed` figure is there."""
+    if metric["mean"] is None:
+        return "undefined"
+    return (value if metric[needed] is None else value + spread).format(**metric)

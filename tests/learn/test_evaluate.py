@@ -2,9 +2,7 @@ import numpy as np
 import pytest
 
 import flareless
-from flareless.learn import evaluate
 from flareless.learn.engines import distributed
-from flareless.learn.folds import Folds
 from flareless.store.contents import results
 from flareless.store.store import Store
 from tests.command import run_json
@@ -48,8 +46,6 @@ def test_lithops_gives_the_results_of_the_driver(any_store, model, monkeypatch):
     options = {"store": any_store, "features": "physical+history+hmi+aia171", "model": model, "folds": 3}
     monkeypatch.setattr(distributed, "_SHARD_ROWS", (700, 700))
     fanned_out = flareless.evaluate(distributed=True, **options).results[0]
-    make_folds = evaluate.make_folds
-    monkeypatch.setattr(evaluate, "make_folds", lambda *arguments: Folds.with_one_validation(make_folds(*arguments)))
     local = flareless.evaluate(**options).results[0]
     assert fanned_out["penalties"] == local["penalties"]
     for name, figures in local["metrics"].items():

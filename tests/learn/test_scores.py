@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from sklearn import metrics as peer
 
 from flareless import FlarelessError
-from flareless.learn.folds import TEST, UNUSED, make_folds
+from flareless.learn.folds import TEST, UNUSED, Splitting, make_folds
 from flareless.learn.skill import metrics
 from flareless.learn.skill.metrics import METRICS, Ranking
 from flareless.learn.skill.scoring import Scorer
@@ -37,13 +37,13 @@ def scored(seed, groups=60, folds=20):
     random, group = np.random.default_rng(seed), np.repeat(np.arange(groups), 100)
     score = (random.normal(-2, 1.2, groups)[group] + random.normal(size=len(group))).astype(np.float32)
     label = random.random(len(group)) < 1 / (1 + np.exp(-score))
-    split = make_folds(group, group, label, "harp", folds, 0.2, 0, seed)
+    split = make_folds(group, group, label, Splitting(count=folds, seed=seed))
     return score, label, split, Scorer(label, group, split)
 
 
 def test_calibration_recovers_the_true_probabilities():
     score, label, folds, scorer = scored(0, 200)
-    ours = scorer.skill(np.tile(score, (len(folds), 1))).by_fold[:, METRICS.index("bss")]
+    ours = scorer.skill(np.tile(score, (len(folds), 1)))[0].by_fold[:, METRICS.index("bss")]
     for fold, test in enumerate(folds.roles[:, folds.unit] == TEST):
         brier = peer.brier_score_loss(label[test], 1 / (1 + np.exp(-score[test])))
         assert ours[fold] == pytest.approx(1 - brier / label[test].var(), abs=0.01)
@@ -53,7 +53,7 @@ def test_intervals_are_as_wide_as_the_scatter_between_independent_samples():
     runs = []
     for seed in range(40):
         score, _, folds, scorer = scored(seed)
-        runs.append(scorer.skill(np.tile(score, (len(folds), 1))).summary())
+        runs.append(scorer.skill(np.tile(score, (len(folds), 1)))[0].summary())
     for name in ("tss", "roc_auc", "pr_auc"):
         mean, low, high = np.array([[run[name][key] for key in ("mean", "low", "high")] for run in runs]).T
         assert 0.8 < (high - low).mean() / (3.92 * mean.std()) < 1.5, name
@@ -63,7 +63,7 @@ def test_intervals_are_as_wide_as_the_scatter_between_independent_samples():
 def test_a_paired_interval_sees_a_change_that_separate_ones_hide():
     score, _, folds, scorer = scored(0)
     noisy = score + np.random.default_rng(1).normal(0, 0.6, len(score)).astype(np.float32)
-    better, worse = (scorer.skill(np.tile(one, (len(folds), 1))) for one in (score, noisy))
+    better, worse = (scorer.skill(np.tile(one, (len(folds), 1)))[0] for one in (score, noisy))
     assert better.summary()["roc_auc"]["low"] < worse.summary()["roc_auc"]["high"]
     assert better.less(worse)["roc_auc"]["low"] > 0
     assert better.less(better)["tss"] == {"mean": 0, "sd": 0, "low": 0, "high": 0, "undefined": 0}
@@ -72,8 +72,8 @@ def test_a_paired_interval_sees_a_change_that_separate_ones_hide():
 def test_a_fold_without_positives_is_undefined_and_counted():
     group = np.repeat(np.arange(10), 10)
     label = (group < 2) & (np.arange(100) % 2 == 0)
-    folds = make_folds(group, group, label, "harp", 40, 0.2, 0, 0)
-    summary = Scorer(label, group, folds).skill(np.tile(label.astype(np.float32), (40, 1))).summary()
+    folds = make_folds(group, group, label, Splitting(count=40))
+    summary = Scorer(label, group, folds).skill(np.tile(label.astype(np.float32), (40, 1)))[0].summary()
     assert summary["peak_tss"]["undefined"] == ((folds.roles[:, :2] == TEST).sum(axis=1) != 1).sum() > 0
     assert summary["peak_tss"]["mean"] == summary["tss"]["mean"] == 1
 
@@ -84,7 +84,7 @@ def test_folds_keep_groups_whole_and_time_runs_forward(seed, groups, count):
     group = np.r_[np.arange(groups), random.integers(0, groups, 300)] * 7
     time, label = 3 * group + random.integers(0, 60, len(group)), random.random(len(group)) < 0.2
     for split in ("harp", "time"):
-        folds = make_folds(group, time, label, split, count, 0.2, 24, seed)
+        folds = make_folds(group, time, label, Splitting(split, count, 0.2, 24, seed))
         for roles in folds.roles[:, folds.unit]:
             assert not set(group[roles == TEST]) & set(group[roles >= 0])
             if split == "harp":
@@ -95,4 +95,4 @@ def test_folds_keep_groups_whole_and_time_runs_forward(seed, groups, count):
 
 def test_too_few_groups():
     with pytest.raises(FlarelessError, match="4 groups"):
-        make_folds(np.arange(4), np.arange(4), np.arange(4) > 1, "harp", 3, 0.2, 0, 0)
+        make_folds(np.arange(4), np.arange(4), np.arange(4) > 1, Splitting(count=3))

@@ -10,12 +10,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from flareless.learn.engines import moments
-from flareless.learn.engines.by_rows import ByRows, fisher_scores
+from flareless.learn.engines.by_rows import ByRows
 from flareless.learn.engines.in_memory import InMemory
-from flareless.learn.folds import TEST, make_folds
+from flareless.learn.folds import TEST, Splitting, make_folds
+from flareless.learn.models.base import Problem
 from flareless.learn.models.lasso import lasso_path
-from flareless.learn.models.linear import Problem
+from flareless.learn.models.preparation import fisher_scores, fold_medians
+from flareless.learn.models.registry import MODELS
+from flareless.learn.models.training import Table
 from flareless.learn.skill.scoring import Scorer
 
 
@@ -28,11 +30,11 @@ def table(seed, rows=600, width=8):
     values[:, :3] = (values[:, :3] + 1000) * [1e22, 1, 1e-6]
     values[:, 4], values[:, 5] = 3e21, np.nan
     values[:, 1:3][random.random((rows, 2)) < 0.15] = np.nan
-    return values, label, group, make_folds(group, group, label, "harp", 4, 0.2, 0, seed)
+    return values, label, group, make_folds(group, group, label, Splitting(count=4, seed=seed))
 
 
 def engine_of(kind, values, label, folds):
-    return InMemory(values, label, folds) if kind == "moments" else ByRows(values, label, folds, 0)
+    return InMemory(values, label, folds) if kind == "moments" else ByRows(Table(values, label[:, None]), folds, 0)
 
 
 def prepare():
@@ -60,7 +62,7 @@ PEERS = {
 def test_test_scores_match_scikit_learn(kind, model, shape, seed):
     values, label, _, folds = table(seed, *shape)
     penalty, peer, method = PEERS[model]
-    scores, fits = engine_of(kind, values, label, folds).fit(Problem(model, np.arange(shape[1]), (penalty,)))
+    scores, fits = engine_of(kind, values, label, folds).fit(Problem(MODELS[model], np.arange(shape[1]), (penalty,)))
     values[:, 4] = 0  # scikit-learn takes the rounding in a constant this large for variation.
     for fold, roles in enumerate(folds.roles[:, folds.unit]):
         pipeline = make_pipeline(*prepare(), peer(shape[1])).fit(values[roles >= 0], np.where(label, 1, -1)[roles >= 0])
@@ -75,7 +77,7 @@ def test_test_scores_match_scikit_learn(kind, model, shape, seed):
 def test_the_penalty_has_the_least_held_out_error(kind):
     values, label, _, folds = table(0, 400, 40)
     columns, penalties = np.r_[0:4, 6:40], (1e4, 1e3, 1e2, 1e1, 1.0)
-    scores, fits = engine_of(kind, values, label, folds).fit(Problem("ridge", columns, penalties))
+    scores, fits = engine_of(kind, values, label, folds).fit(Problem(MODELS["ridge"], columns, penalties))
     for fold, roles in enumerate(folds.roles[:, folds.unit]):
         x, part = make_pipeline(*prepare()).fit_transform(values[roles >= 0][:, columns]), roles[roles >= 0]
         y, held_out = np.where(label, 1, -1)[roles >= 0], np.empty((len(penalties), len(x)))
@@ -106,7 +108,7 @@ def test_fold_medians_are_exact(seed, rows, holes):
     unit, training = random.integers(0, 12, rows), random.random((6, 12)) < 0.6
     known = [values[members[unit] & ~np.isnan(values)] for members in training]
     expected = [np.median(some) if len(some) else np.nan for some in known]
-    np.testing.assert_array_equal(moments.fold_medians(values, unit, training), expected)
+    np.testing.assert_array_equal(fold_medians(values, unit, training), expected)
 
 
 @pytest.mark.parametrize(
@@ -114,7 +116,7 @@ def test_fold_medians_are_exact(seed, rows, holes):
     [
         ("moments", "ridge", None),
         ("moments", "lasso", None),
-        *(("rows", model, 3) for model in ("ridge", "rff", "svm", "logistic")),
+        *(("rows", model, 3) for model in ("ridge", "rff", "svm", "logistic", "ordinal")),
     ],
 )
 def test_nothing_fitted_depends_on_the_test_rows(kind, model, top):
@@ -124,11 +126,13 @@ def test_nothing_fitted_depends_on_the_test_rows(kind, model, top):
     altered[test] = np.random.default_rng(0).choice([np.nan, -1e25, 0, 1e30], altered[test].shape)
     outcomes = []
     for x, y in ((values, label), (altered, flipped)):
-        own = make_folds(group, group, y, "harp", 4, 0.2, 0, 1)
+        own = make_folds(group, group, y, Splitting(count=4, seed=1))
         np.testing.assert_array_equal(own.roles[0], folds.roles[0])
         with np.errstate(all="ignore"):
-            scores, fits = engine_of(kind, x, y, own).fit(Problem(model, np.arange(8), (10.0, 0.1, 0.01), top=top))
-            threshold = Scorer(y, group, own).skill(scores).thresholds[0]
+            scores, fits = engine_of(kind, x, y, own).fit(
+                Problem(MODELS[model], np.arange(8), (10.0, 0.1, 0.01), top=top)
+            )
+            threshold = Scorer(y, group, own).skill(scores)[0].thresholds[0]
         coefficients = [] if fits[0].coefficients is None else fits[0].coefficients
         outcomes.append(np.r_[fits[0].penalty, threshold, coefficients, scores[0, ~test]])
     np.testing.assert_allclose(*outcomes, rtol=1e-5, atol=1e-6, equal_nan=False)
@@ -138,10 +142,11 @@ def test_random_features_learn_a_ring_that_ridge_cannot():
     random = np.random.default_rng(0)
     values, group = random.normal(size=(30_000, 2)), np.repeat(np.arange(30), 1000)
     label = np.hypot(*values.T) < 0.5
-    folds = make_folds(group, group, label, "harp", 1, 0.2, 0, 0)
-    engine, scorer = ByRows(values, label, folds, 0), Scorer(label, group, folds)
+    folds = make_folds(group, group, label, Splitting(count=1))
+    engine, scorer = ByRows(Table(values, label[:, None]), folds, 0), Scorer(label, group, folds)
     curved, flat = (
-        scorer.skill(engine.fit(Problem(model, np.arange(2), (10.0,)))[0]).summary() for model in ("rff", "ridge")
+        scorer.skill(engine.fit(Problem(MODELS[model], np.arange(2), (10.0,)))[0])[0].summary()
+        for model in ("rff", "ridge")
     )
     assert curved["tss"]["mean"] > 0.95 and curved["bss"]["mean"] > 0.9 and flat["bss"]["mean"] < 0.3
 

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from flareless.errors import FlarelessError, UsageError
 from flareless.learn.data.labels import Events
+from flareless.learn.data.target import Target
 from flareless.store import columns, schemas
 from flareless.store.columns import Array
 from flareless.store.store import Store
-
-if TYPE_CHECKING:
-    from flareless.learn.data.dataset import Target
 
 READY_MADE = "ready-made"
 CATALOGUES = ("operational", "segmented", READY_MADE)

@@ -16,30 +16,11 @@ from flareless.errors import FlarelessError, UsageError
 from flareless.learn.data import catalogues
 from flareless.learn.data.families import Family, Shelf, split_names
 from flareless.learn.data.labels import Events
+from flareless.learn.data.target import Target
 from flareless.store import columns, schemas
 from flareless.store.columns import Array
 from flareless.store.store import Store
 from flareless.sun import goes, quality, times
-
-
-@dataclass(frozen=True)
-class Target:
-    """Will a flare of flux `least` or more peak within `horizon` milliseconds?"""
-
-    horizon: int
-    least: float
-
-    @classmethod
-    def of(cls, hours: float, goes_class: str) -> Target:
-        if not 1 / 60 <= hours <= 24 * 365:
-            raise UsageError(f"--horizon is {hours}; give hours, from a minute to a year")
-        try:
-            least = goes.class_flux(goes_class + "1" * (len(goes_class) == 1))
-        except FlarelessError as error:
-            raise UsageError(f"--goes-class: {error}") from None
-        if least < goes.C1:
-            raise UsageError(f"--goes-class is {goes_class}; flares are counted from C1.0")
-        return cls(round(hours * schemas.HOUR), least)
 
 
 @dataclass(frozen=True)
@@ -87,11 +68,15 @@ class Dataset:
             chosen += matching
         return np.unique([position[name] for name in chosen])
 
-    def matrix(self, families: Sequence[Family] | None = None, dtype: Any = float) -> Array:
+    def matrix(self, families: Sequence[Family] | None = None, dtype: Any = float, magnitudes: bool = False) -> Array:
         families = self.distinct_families if families is None else families
         out, at = np.empty((len(self), sum(len(family.names) for family in families)), dtype), 0
         for family in families:
-            family.write(self.store, self.events, self.records, out[:, at : (at := at + len(family.names))])
+            own = out[:, at : at + len(family.names)]
+            family.write(self.store, self.events, self.records, own)
+            if magnitudes:
+                family.to_magnitudes(own)
+            at += len(family.names)
         return out
 
 

@@ -24,6 +24,9 @@ from flareless.store.store import Store
 
 FEATURIZED = re.compile(r"computed|hmi|aia\d+")
 _FAMILY = re.compile(rf"({FEATURIZED.pattern})@.+|[a-z]\w*(:.+)?")
+# These span decades and are taken as log10(|x| + floor), the floor being a tiny region's value.
+_FLOORS = {"usflux": 1e20, "totusjz": 1e11, "totusjh": 10, "absnjzh": 10, "savncpp": 1e12, "totpot": 1e21}
+_FLOORS |= {"meanpot": 100, "area_acr": 10, "totbsq": 1e8, "totfx": 10, "totfy": 10, "totfz": 10}
 _ORDER = ("physical", "computed", "history", "hmi")
 
 
@@ -69,6 +72,17 @@ class Family:
             values = [columns.array(records, name) for name in self.names]
             for start in range(0, len(out), 4096):
                 out[start : start + 4096] = np.array([column[start : start + 4096] for column in values]).T
+
+    def to_magnitudes(self, values: Array) -> None:
+        """In place, the scale on which log odds rise evenly. A user's own values stay as they are."""
+        if self.own:
+            return
+        np.abs(values, out=values)  # A twist or a force counts the same in either sense.
+        if self.is_image or self.kind == "history":
+            np.log1p(values, out=values)
+        for column, name in enumerate(self.names):
+            if floor := _FLOORS.get(name.removeprefix("computed_").removeprefix("true_")):
+                values[:, column] = np.log10(values[:, column] + floor)
 
 
 def split_names(features: str | Sequence[str]) -> list[str]:

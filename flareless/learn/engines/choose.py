@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 from dataclasses import dataclass
 
@@ -10,22 +11,21 @@ import numpy as np
 
 from flareless.errors import FlarelessError
 from flareless.fanout.session import Session
-from flareless.learn.data.dataset import Dataset
-from flareless.learn.engines.by_rows import ByRows, fisher_scores
+from flareless.learn.data.windows import Window
+from flareless.learn.engines.by_rows import ByRows
 from flareless.learn.engines.distributed import Distributed
 from flareless.learn.engines.in_memory import InMemory
-from flareless.learn.folds import Folds
-from flareless.learn.models import registry
-from flareless.learn.models.linear import Problem
-from flareless.learn.models.registry import MODELS
-from flareless.learn.settings import Settings
-from flareless.store.columns import Array
+from flareless.learn.models import preparation
+from flareless.learn.models.base import Model, Problem
+from flareless.learn.models.training import Table
+from flareless.learn.study import Study
 from flareless.store.contents import results
 
 LISTED_COLUMNS = 100
 
 _DRIVER_BYTES = 2 << 30
 _ROW_MODEL_BYTES = 4 << 30
+_WINDOW_VALUES = 1 << 24  # What one fit's windows may hold, unless --max-rows says otherwise.
 
 Engine = InMemory | ByRows | Distributed
 
@@ -34,74 +34,90 @@ Engine = InMemory | ByRows | Distributed
 class Engines:
     """Picks the cheapest way to fit each problem. Problems that take the same way share its work."""
 
-    dataset: Dataset
-    folds: Folds
-    settings: Settings
+    study: Study
     session: Session
     force_distributed: bool
     stack: contextlib.ExitStack
 
-    def problem(self, features: str, model: str) -> Problem:
-        columns = self.dataset.columns_of(features)
-        usual = registry.WIDE_PENALTIES.get(model) if len(columns) > registry.WIDE else None
-        problem = Problem(
-            model, columns, self.settings.penalties or usual or MODELS[model].penalties, top=self.settings.top
-        )
+    def problem(self, features: str, model: Model) -> Problem:
+        settings, columns = self.study.settings, self.study.dataset.columns_of(features)
+        if settings.max_rows:
+            model = dataclasses.replace(model, most_rows=settings.max_rows)
+        elif window := Window.of(settings.window, settings.window_step):
+            fitting = max(_WINDOW_VALUES // (window.steps * (len(columns) + 1)), 1000)
+            model = dataclasses.replace(model, most_rows=min(fitting, model.most_rows or fitting))
+        penalties = settings.penalties if settings.penalties and model.storable else model.penalties_for(len(columns))
+        problem = Problem(model, columns, penalties, top=settings.top)
         if self._needs_rows(problem) and self._matrix_bytes > _ROW_MODEL_BYTES:
             raise FlarelessError(
-                f"{model}{' with --top' * bool(problem.top)} needs the {self._matrix_bytes / 2**30:.0f} GB matrix in "
-                f"memory, and the limit is {_ROW_MODEL_BYTES >> 30} GB; use ridge or lasso, or a shorter period"
+                f"{model.name} with these options needs the {self._matrix_bytes / 2**30:.0f} GB matrix in memory, and "
+                f"the limit is {_ROW_MODEL_BYTES >> 30} GB; use plain ridge or lasso, or a shorter period"
             )
         return problem
 
     @property
     def _matrix_bytes(self) -> int:
-        return 8 * len(self.dataset) * len(self.dataset.names)
+        return 8 * len(self.study.dataset) * len(self.study.dataset.names)
 
     @staticmethod
     def _needs_rows(problem: Problem) -> bool:
-        return problem.model not in registry.FROM_MOMENTS or problem.top is not None
+        return not problem.model.from_moments or problem.top is not None or problem.model.most_rows is not None
 
     def for_problem(self, problem: Problem) -> Engine:
-        rows, width = len(self.dataset), len(self.dataset.names)
+        """The size of the matrix alone decides the inner parts, so where the work runs never changes a result."""
         if self._needs_rows(problem):
-            return self._by_rows
-        if self.force_distributed or self._matrix_bytes > _DRIVER_BYTES:
-            return self._distributed
-        if 8 * len(self.folds) * self.folds.parts * width**2 <= _DRIVER_BYTES // 2:
-            return self._in_memory
+            return self._by_magnitudes if problem.model.ordinal else self._by_rows
+        folds, rows, width = self.study.folds, len(self.study.dataset), len(self.study.dataset.names)
+        moments_fit = 8 * len(folds) * folds.parts * width**2 <= _DRIVER_BYTES // 2
         # With few rows, going through them for each fold is less work than any table of moments.
-        return self._by_rows if rows < 2 * width or len(problem.columns) < LISTED_COLUMNS else self._distributed
+        few = rows < 2 * width or len(problem.columns) < LISTED_COLUMNS
+        if self._matrix_bytes > _DRIVER_BYTES or not (moments_fit or few):
+            return self._too_large_for_driver
+        if self.force_distributed:
+            return self._distributed
+        return self._in_memory if moments_fit else self._by_rows
 
     @functools.cached_property
-    def _values(self) -> Array:
-        return self.dataset.matrix()
+    def _table(self) -> Table:
+        return self.study.table()
 
     @functools.cached_property
     def _in_memory(self) -> InMemory:
-        return InMemory(self._values, self.dataset.column("label"), self.folds)
+        return InMemory(self._table.values, self.study.label, self.study.folds)
 
     @functools.cached_property
     def _by_rows(self) -> ByRows:
-        return ByRows(self._values, self.dataset.column("label"), self.folds, self.settings.seed)
+        return ByRows(self._table, self.study.folds, self.study.settings.seed)
+
+    @property
+    def _by_magnitudes(self) -> ByRows:
+        return ByRows(self.study.table(for_ordinal=True), self.study.folds, self.study.settings.seed)
+
+    @functools.cached_property
+    def _scratch(self) -> str:
+        store = self.study.dataset.store
+        return self.stack.enter_context(self.session.scratch(store, results.data_version(store)))
 
     @functools.cached_property
     def _distributed(self) -> Distributed:
-        scratch = self.session.scratch(self.dataset.store, results.data_version(self.dataset.store))
-        return Distributed(self.dataset, self.folds, self.session, self.stack.enter_context(scratch))
+        return Distributed(self.study.dataset, self.study.folds, self.session, f"{self._scratch}/three")
+
+    @functools.cached_property
+    def _too_large_for_driver(self) -> Distributed:
+        folds = self.study.folds.with_one_validation()
+        return Distributed(self.study.dataset, folds, self.session, f"{self._scratch}/one")
 
     def fisher(self) -> dict[str, float]:
         """A description on all rows, for results that rank features. `top` ranks each training part anew."""
-        if len(self.dataset.names) > LISTED_COLUMNS or not (self.settings.catalogue or "lasso" in self.settings.models):
+        settings, names = self.study.settings, self.study.dataset.names
+        if len(names) > LISTED_COLUMNS or not (settings.catalogue or "lasso" in settings.models):
             return {}
-        known = ~np.isnan(self._values).all(axis=0)
-        values = self._values[:, known]
-        scores = fisher_scores(
-            np.where(np.isnan(values), np.nanmedian(values, axis=0), values), self.dataset.column("label")
-        )
-        return dict(
-            sorted(
-                zip(np.array(self.dataset.names)[known].tolist(), scores.tolist(), strict=True),
-                key=lambda item: -item[1],
-            )
-        )
+        scores, every_row = {}, slice(None) if self._table.own is None else self._table.own
+        for first in range(0, len(names), 8):  # A cache line of columns at a time, so the matrix is never copied.
+            block = np.array(self._table.values[every_row, first : first + 8].T, order="C")
+            for name, values in zip(names[first : first + 8], block, strict=True):
+                missing = np.isnan(values)
+                if not missing.all():
+                    values[missing] = np.median(values[~missing]) if missing.any() else 0
+                    scores[name] = float(preparation.fisher_scores(values, self.study.label))
+        return dict(sorted(scores.items(), key=lambda item: -item[1]))

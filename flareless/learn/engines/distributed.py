@@ -16,7 +16,8 @@ from flareless.fanout.session import Session
 from flareless.learn.data.dataset import Dataset
 from flareless.learn.engines import moments, shards
 from flareless.learn.folds import Folds
-from flareless.learn.models.linear import Fit, Problem
+from flareless.learn.models import preparation
+from flareless.learn.models.base import Fit, Problem
 from flareless.store.columns import Array
 from flareless.store.storage import objects
 
@@ -30,7 +31,7 @@ class Distributed:
     """Writes the matrix and its moments under `folder`, and then fits any number of problems on them."""
 
     def __init__(self, dataset: Dataset, folds: Folds, session: Session, folder: str) -> None:
-        self.folds, self._session, self._fits = folds.with_one_validation(), session, 0
+        self.folds, self._session, self._fits = folds, session, 0
         images = [family for family in dataset.distinct_families if family.is_image]
         narrow = dataset.matrix([family for family in dataset.distinct_families if not family.is_image])
         widths = tuple(len(family.names) for family in images)
@@ -46,12 +47,18 @@ class Distributed:
         size = int(np.clip(_VALUES_PER_SHARD // max(widths, default=1), *_SHARD_ROWS))
         by_time = np.argsort(dataset.column("time"), kind="stable")
         self._rows = [np.sort(by_time[start : start + size]) for start in range(0, len(by_time), size)]
-        layout = shards.Layout(
+        layout = shards.ShardedMatrix(
             dataset.store.root, folder, narrow.shape[1], extras.shape[1], widths, tuple(map(len, self._rows))
         )
         self._layout = layout
         self._check_room()
-        layout.save("folds", roles=self.folds.roles, members=self.folds.members(), parts=self.folds.parts, validated=1)
+        layout.save(
+            "folds",
+            roles=self.folds.roles,
+            members=self.folds.members(),
+            parts=self.folds.parts,
+            validated=folds.validated,
+        )
         narrow_shift = moments.shift_of(narrow)
         for shard, rows in enumerate(self._rows):
             layout.write(f"{shard}/unit", folds.unit[rows].astype(np.int32))
@@ -93,8 +100,8 @@ class Distributed:
 
     def _medians(self, narrow: Array, pattern_of: Array) -> Array:
         medians, blocks = np.full((len(self.folds), len(pattern_of)), np.nan), self._layout.blocks
-        for column in np.flatnonzero(pattern_of[: narrow.shape[1]] >= 0):
-            medians[:, column] = moments.fold_medians(narrow[:, column], self.folds.unit, self.folds.roles >= 0)
+        with_gaps = np.flatnonzero(pattern_of[: narrow.shape[1]] >= 0)
+        medians[:, : narrow.shape[1]] = preparation.medians(narrow, self.folds.unit, self.folds.roles >= 0, with_gaps)
         if incomplete := [block for block in range(1, len(blocks)) if pattern_of[blocks[block][0]] >= 0]:
             found = self._map("medians", shards.block_medians, [(block,) for block in incomplete])
             medians[:, np.concatenate([blocks[block] for block in incomplete])] = np.hstack(found)
@@ -104,7 +111,7 @@ class Distributed:
         """Each row's score in each fold (folds, rows), NaN where it has none, and each fold's fit."""
         self._fits += 1
         layout, name, folds = self._layout, f"fit-{self._fits}", range(len(self.folds))
-        settings = {"model": problem.model, "penalties": problem.penalties, "validate": problem.validate}
+        settings = {"model": problem.model.name, "penalties": problem.penalties, "validate": problem.validate}
         layout.save(f"{name}/problem", columns=problem.columns, settings=json.dumps(settings))
         fits = self._map("solve", shards.solve_fold, [(fold, name) for fold in folds])
         layout.write(f"{name}/weights", np.array([layout.read(f"{name}/weights-{fold}", float) for fold in folds]))

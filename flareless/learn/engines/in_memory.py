@@ -9,8 +9,8 @@ import numpy as np
 from flareless.learn import threads
 from flareless.learn.engines import moments
 from flareless.learn.folds import Folds
-from flareless.learn.models import linear
-from flareless.learn.models.linear import Fit, Problem
+from flareless.learn.models import linear, preparation
+from flareless.learn.models.base import Fit, Problem
 from flareless.store.columns import Array
 
 
@@ -21,10 +21,8 @@ class InMemory:
         self.folds, self._values, self._shift = folds, values, moments.shift_of(values)
         indicators, pattern_of = moments.missing_patterns(values)
         self._extras = np.column_stack([indicators, np.ones(len(label)), np.where(label, 1.0, -1.0)])
-        fill, incomplete = np.zeros((len(folds), values.shape[1])), np.flatnonzero(pattern_of >= 0)
-        medians = threads.each(lambda at: moments.fold_medians(values[:, at], folds.unit, folds.roles >= 0), incomplete)
-        fill[:, incomplete] = np.nan_to_num(np.reshape(medians, (-1, len(folds))).T - self._shift[incomplete])
-        self._imputation = moments.Imputation(pattern_of, fill)
+        medians = preparation.medians(values, folds.unit, folds.roles >= 0, np.flatnonzero(pattern_of >= 0))
+        self._imputation = moments.Imputation(pattern_of, np.nan_to_num(medians - self._shift))
 
     def _block(self, rows: slice) -> Array:
         width = self._values.shape[1]

@@ -22,7 +22,6 @@ from flareless.store.columns import Array
 _BUFFER_VALUES = 1 << 24
 _PIECE = 2048
 _LONGEST_RUN = 8192
-_RANK_BUCKETS = 512
 
 
 def shift_of(values: Array) -> Array:
@@ -48,23 +47,6 @@ def missing_patterns(values: Array) -> tuple[Array, Array]:
         if len(patterns) > len(indicators):
             indicators.append(missing)
     return np.array(indicators, bool).reshape(-1, len(values)).T, pattern_of
-
-
-def fold_medians(values: Array, unit: Array, training: Array) -> Array:
-    """A column's exact median over each fold's training units, from one sort. NaN if it has no values there."""
-    order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
-    ranked, owner = values[order].astype(float), unit[order]
-    medians, units, size = np.full(len(training), np.nan), training.shape[1], len(order) // _RANK_BUCKETS + 1
-    counts = np.bincount(owner * _RANK_BUCKETS + np.arange(len(order)) // size, minlength=units * _RANK_BUCKETS)
-    running = np.cumsum(training.astype(float) @ counts.reshape(units, -1).astype(float), axis=1).astype(int)
-    for fold in np.flatnonzero(running[:, -1]):
-        middle = []
-        for rank in ((running[fold, -1] - 1) // 2, running[fold, -1] // 2):
-            bucket = running[fold].searchsorted(rank, "right")
-            span = slice(bucket * size, (bucket + 1) * size)
-            middle.append(ranked[span][training[fold, owner[span]]][rank - running[fold, bucket]])
-        medians[fold] = (middle[0] + middle[1]) / 2
-    return medians
 
 
 def runs(unit: Array) -> list[slice]:

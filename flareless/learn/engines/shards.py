@@ -15,8 +15,9 @@ from typing import Any
 import numpy as np
 
 from flareless.learn.engines import moments
-from flareless.learn.models import linear
-from flareless.learn.models.linear import Problem
+from flareless.learn.models import linear, preparation
+from flareless.learn.models.base import Fit, Problem
+from flareless.learn.models.registry import MODELS
 from flareless.store.columns import Array
 from flareless.store.contents import feature_rows
 from flareless.store.store import Store
@@ -26,7 +27,7 @@ _MEDIANS_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
-class Layout:
+class ShardedMatrix:
     """Block 0 holds the narrow families, then the indicators, 1 and y, ready to multiply. The rest are image blocks.
 
     `images` lists each image family's width, and `shards` each shard's rows.
@@ -74,7 +75,7 @@ class Layout:
         return self.read(f"{shard}/unit", np.int32)
 
 
-def write_shard(task: tuple[Layout, int]) -> Array:
+def write_shard(task: tuple[ShardedMatrix, int]) -> Array:
     """Turn one shard's stored feature rows into column blocks. Returns each column's `shift_of`."""
     (layout, shard), block, shifts = task, 1, []
     store = Store(layout.root)
@@ -88,7 +89,7 @@ def write_shard(task: tuple[Layout, int]) -> Array:
     return np.concatenate(shifts).astype(np.float32)
 
 
-def block_medians(task: tuple[Layout, int]) -> Array:
+def block_medians(task: tuple[ShardedMatrix, int]) -> Array:
     """(folds, columns) training medians of one block."""
     layout, block = task
     training, width = layout.load("folds")["roles"] >= 0, len(layout.blocks[block])
@@ -98,11 +99,11 @@ def block_medians(task: tuple[Layout, int]) -> Array:
             layout.read(f"{shard}/{block}", np.float32, first * rows, _MEDIANS_AT_ONCE * rows).reshape(-1, rows)
             for shard, rows in enumerate(layout.shards)
         ]
-        medians += [moments.fold_medians(column, unit, training) for column in np.hstack(pieces)]
+        medians += [preparation.fold_medians(column, unit, training) for column in np.hstack(pieces)]
     return np.array(medians).T
 
 
-def sum_tile(task: tuple[Layout, int, int]) -> None:
+def sum_tile(task: tuple[ShardedMatrix, int, int]) -> None:
     layout, *pair = task
     shift, columns = layout.read("shift", float), [layout.blocks[block] for block in pair]
     sums = moments.Sums(layout.load("folds")["members"], (len(columns[0]), len(columns[1])))
@@ -117,7 +118,7 @@ def sum_tile(task: tuple[Layout, int, int]) -> None:
     layout.write(f"tiles/{pair[0]}-{pair[1]}", sums.total())
 
 
-def tiles(layout: Layout) -> list[tuple[int, int]]:
+def tiles(layout: ShardedMatrix) -> list[tuple[int, int]]:
     return list(itertools.combinations_with_replacement(range(len(layout.blocks)), 2))
 
 
@@ -127,7 +128,7 @@ def _contiguous(columns: Array) -> list[tuple[slice, slice]]:
     return [(slice(a, b), slice(columns[a], columns[b - 1] + 1)) for a, b in itertools.pairwise(edges)]
 
 
-def solve_fold(task: tuple[Layout, int, str]) -> linear.Fit:
+def solve_fold(task: tuple[ShardedMatrix, int, str]) -> Fit:
     """Fit the problem saved under a name, and save the fold's weights beside it."""
     layout, fold, name = task
     folds, blocks, saved = layout.load("folds"), layout.blocks, layout.load(f"{name}/problem")
@@ -145,14 +146,15 @@ def solve_fold(task: tuple[Layout, int, str]) -> linear.Fit:
     imputation = moments.Imputation(layout.read("patterns", np.int64), fill[None])
     for part in parts:
         imputation.apply(0, part)
-    problem = Problem(columns=saved["columns"], **json.loads(str(saved["settings"])))
+    settings = json.loads(str(saved["settings"]))
+    problem = Problem(MODELS[settings.pop("model")], saved["columns"], **settings)
     weights, fit = linear.fit_fold(parts, int(folds["validated"]), problem)
     imputation.undo(0, weights)
     layout.write(f"{name}/weights-{fold}", weights)
     return fit
 
 
-def score_shard(task: tuple[Layout, int, str]) -> None:
+def score_shard(task: tuple[ShardedMatrix, int, str]) -> None:
     layout, shard, name = task
     roles, shift, unit = layout.load("folds")["roles"], layout.read("shift", float), layout.unit(shard)
     weights = layout.read(f"{name}/weights", float).reshape(len(roles), -1, layout.width)
@@ -165,7 +167,7 @@ def score_shard(task: tuple[Layout, int, str]) -> None:
     layout.write(f"{name}/scores-{shard}", scores.astype(np.float32))
 
 
-def needs(layout: Layout, function: Any, folds: int, parts: int) -> tuple[float, float, float, float]:
+def needs(layout: ShardedMatrix, function: Any, folds: int, parts: int) -> tuple[float, float, float, float]:
     """What one task of a function here should take at most: seconds, bytes of memory, GETs and PUTs."""
     shards, rows, blocks = len(layout.shards), sum(layout.shards), len(layout.blocks)
     shard, block, width = max(layout.shards), max(map(len, layout.blocks)), layout.width

@@ -1,4 +1,4 @@
-"""Ridge and lasso for one fold, from its moments alone. Labels are ±1 and the intercept is not penalised."""
+"""Ridge and lasso, from moments or from rows. Labels are ±1 and the intercept is not penalised."""
 
 from __future__ import annotations
 
@@ -10,32 +10,12 @@ import numpy as np
 import scipy.linalg
 
 from flareless.errors import FlarelessError
+from flareless.learn.models.base import Fit, Problem, Sample, choose
+from flareless.learn.models.functions import Linear, scores_of
+from flareless.learn.models.preparation import inverse_scale
 from flareless.store.columns import Array
 
 _ONE, _LABEL = -2, -1
-# A variance this small beside the mean square is rounding, and the column is constant.
-_CONSTANT = 1e-11
-
-
-@dataclass(frozen=True)
-class Problem:
-    """A model on some columns. With several penalties, validation picks one. `top` keeps the best by Fisher score."""
-
-    model: str
-    columns: Array
-    penalties: tuple[float, ...]
-    validate: bool = True
-    top: int | None = None
-
-
-@dataclass(frozen=True)
-class Fit:
-    """One fold's fit. Weights are on standardised columns: `coefficients` at `penalty`, the lasso's `path` at all."""
-
-    penalty: float
-    coefficients: Array | None
-    constant: int
-    path: Array | None = None
 
 
 def ridge_path(gram: Array, cross: Array, penalties: Sequence[float]) -> Array:
@@ -52,9 +32,9 @@ def ridge_path(gram: Array, cross: Array, penalties: Sequence[float]) -> Array:
     return np.array(path)
 
 
-def solve_path(model: str, gram: Array, cross: Array, count: float, penalties: Sequence[float]) -> Array:
+def solve_path(lasso: bool, gram: Array, cross: Array, count: float, penalties: Sequence[float]) -> Array:
     """Weights (penalties, columns) from centred XᵀX and Xᵀy. The lasso minimises ‖Xw − y‖²/2n + α‖w‖₁."""
-    if model != "lasso":
+    if not lasso:
         return ridge_path(gram, cross, penalties)
     from flareless.learn.models.lasso import lasso_path
 
@@ -62,54 +42,82 @@ def solve_path(model: str, gram: Array, cross: Array, count: float, penalties: S
     return lasso_path(gram, cross / count, np.array(penalties, float))
 
 
-def _inverse_scale(parts: Array, chosen: Array) -> Array:
-    """1 / standard deviation of each column over the training part, and 0 for a constant one."""
-    count = max(parts[:, _ONE, _ONE].sum(), 1)
-    mean, mean_square = parts[:, _ONE, chosen].sum(axis=0) / count, parts[:, chosen, chosen].sum(axis=0) / count
-    varies = (variance := mean_square - mean**2) > _CONSTANT * mean_square + 1e-200
-    return varies / np.sqrt(np.where(varies, variance, 1))
+@dataclass(frozen=True)
+class FromRows:
+    sample: Sample
+    lasso: bool = False
+
+    def fit(self, left_out: int | None, penalties: Sequence[float]) -> list[Linear]:
+        rows = self.sample.without(left_out)
+        x, y, weight = self.sample.x[rows], self.sample.signs[rows], self.sample.weight[rows]
+        count, root = weight.sum(), np.sqrt(weight)
+        mean, mean_label = weight @ x / count, weight @ y / count
+        centred, target = x - mean, (y - mean_label) * root
+        centred *= root[:, None]
+        if not self.lasso and len(x) < x.shape[1]:  # The dual form is the smaller system.
+            path = ridge_path(centred @ centred.T, target, penalties) @ centred
+        else:
+            path = solve_path(self.lasso, centred.T @ centred, target @ centred, count, penalties)
+        return [Linear(weights, np.array([mean_label - weights @ mean])) for weights in path]
+
+    def losses(self, part: int, functions: Sequence[Linear]) -> Array:
+        rows = self.sample.part == part
+        errors = scores_of(list(functions), self.sample.x[rows]) - self.sample.signs[rows]
+        return errors**2 @ self.sample.weight[rows]
 
 
-def _fit(parts: Sequence[Array], problem: Problem, inverse: Array, penalties: Sequence[float]) -> tuple[Array, Array]:
-    """Weights on the matrix as it is, and those on standardised columns."""
-    chosen, (sums, products) = problem.columns, np.sum([part[[_ONE, _LABEL]] for part in parts], axis=0)
-    count = max(sums[_ONE], 1)
-    mean, mean_label = sums[chosen] / count, sums[_LABEL] / count
-    span = slice(chosen[0], chosen[-1] + 1)
-    block: Any = (span, span) if span.stop - span.start == len(chosen) else np.ix_(chosen, chosen)
-    gram = np.array(parts[0][block], order="C")
-    for part in parts[1:]:
-        gram += part[block]
-    scipy.linalg.blas.dger(-count, mean, mean, a=gram.T, overwrite_a=True)
-    gram *= inverse
-    gram *= inverse[:, None]
-    path = solve_path(problem.model, gram, (products[chosen] - count * mean * mean_label) * inverse, count, penalties)
-    weights = np.zeros((len(path), len(sums)))
-    weights[:, chosen] = path * inverse
-    weights[:, _ONE] = mean_label - weights[:, chosen] @ mean
-    return weights, path
+@dataclass(frozen=True)
+class FromMoments:
+    """`parts[k]` holds inner part k's sums of products of [x | 1 | y], and a fit is a weight for each of those.
+
+    Only `columns` are used, each multiplied by its `inverse` for the penalty's sake.
+    """
+
+    parts: Array
+    columns: Array
+    inverse: Array
+    lasso: bool = False
+
+    def fit(self, left_out: int | None, penalties: Sequence[float]) -> list[Array]:
+        chosen, parts = self.columns, [part for index, part in enumerate(self.parts) if index != left_out]
+        sums, products = np.sum([part[[_ONE, _LABEL]] for part in parts], axis=0)
+        count = max(sums[_ONE], 1)
+        mean, mean_label = sums[chosen] / count, sums[_LABEL] / count
+        span = slice(chosen[0], chosen[-1] + 1)
+        block: Any = (span, span) if span.stop - span.start == len(chosen) else np.ix_(chosen, chosen)
+        gram = np.array(parts[0][block], order="C")
+        for part in parts[1:]:
+            gram += part[block]
+        scipy.linalg.blas.dger(-count, mean, mean, a=gram.T, overwrite_a=True)
+        gram *= self.inverse
+        gram *= self.inverse[:, None]
+        cross = (products[chosen] - count * mean * mean_label) * self.inverse
+        weights = np.zeros((len(penalties), len(sums)))
+        weights[:, chosen] = solve_path(self.lasso, gram, cross, count, penalties) * self.inverse
+        weights[:, _ONE] = mean_label - weights[:, chosen] @ mean
+        return list(weights)
+
+    def losses(self, part: int, functions: Sequence[Array]) -> Array:
+        """The squared error, which the part's moments give without a look at its rows."""
+        residual = np.array(functions)
+        residual[:, _LABEL] = -1
+        return ((residual @ self.parts[part]) * residual).sum(axis=1)
 
 
 def fit_fold(parts: Array, validated: int, problem: Problem) -> tuple[Array, Fit]:
     """Fit on the imputed moments of a fold's inner parts.
 
-    Row k of the weights leaves inner part k out, and the last row is fitted on them all. The penalty is the
-    one with the least squared error on the held-out parts, which their moments give without a look at rows.
+    Row k of the weights leaves inner part k out, and the last row is fitted on them all.
     """
-    weights, errors = np.full((len(parts) + 1, parts.shape[1]), np.nan), np.zeros(len(problem.penalties))
-    held_out, inverse = [], _inverse_scale(parts, problem.columns)
-    for part in range(validated * problem.validate):
-        held_out.append(_fit([*parts[:part], *parts[part + 1 :]], problem, inverse, problem.penalties)[0])
-        residual = held_out[-1].copy()
-        residual[:, _LABEL] = -1
-        errors += ((residual @ parts[part]) * residual).sum(axis=1)
-    best, whole_path = int(np.argmin(errors)), problem.model == "lasso"
-    for part, candidates in enumerate(held_out):
-        weights[part] = candidates[best]
-    penalties = problem.penalties if whole_path else problem.penalties[best : best + 1]
-    final, path = _fit(list(parts), problem, inverse, penalties)
-    weights[-1], constant = final[best * whole_path], int((inverse == 0).sum())
-    return weights, Fit(problem.penalties[best], path[best * whole_path], constant, path if whole_path else None)
+    used, count = problem.columns, max(parts[:, _ONE, _ONE].sum(), 1)
+    inverse = inverse_scale(parts[:, _ONE, used].sum(axis=0) / count, parts[:, used, used].sum(axis=0) / count)
+    chosen = choose(FromMoments(parts, used, inverse, problem.model.whole_path), problem, range(validated))
+    weights = np.full((len(parts) + 1, parts.shape[1]), np.nan)
+    for part, fitted in (chosen.held_out | {-1: chosen.function}).items():
+        weights[part] = fitted
+    scale = 1 / np.where(inverse > 0, inverse, 1)
+    path = np.array(chosen.path)[:, used] * scale if problem.model.whole_path else None
+    return weights, Fit(chosen.penalty, chosen.function[used] * scale, int((inverse == 0).sum()), path)
 
 
 def weights_by_role(weights: Array, roles: Array) -> Array:

@@ -11,17 +11,18 @@ import numpy as np
 from flareless.store.columns import Array
 
 METRICS = ("tss", "peak_tss", "hss", "precision", "recall", "pr_auc", "roc_auc", "bss")
-RANGES = dict.fromkeys((*METRICS, "brier"), (0.0, 1.0)) | {
+RANGES = dict.fromkeys((*METRICS, "brier", "rate"), (0.0, 1.0)) | {
     "tss": (-1.0, 1.0),
     "hss": (-1.0, 1.0),
     "bss": (-np.inf, 1.0),
 }
 
-_CALIBRATION_BINS = 20
+RECALLS = np.linspace(0.02, 1, 50)
+
 _RESAMPLING_BINS = 64
 
 
-def _ratio(top: Any, bottom: Any) -> Array:
+def ratio(top: Any, bottom: Any) -> Array:
     with np.errstate(invalid="ignore", divide="ignore"):
         return np.where(bottom > 0, top / bottom, np.nan)
 
@@ -30,10 +31,10 @@ def at_threshold(hits: Any, false_alarms: Any, positives: Any, negatives: Any) -
     misses, quiet = positives - hits, negatives - false_alarms
     chance = positives * (misses + quiet) + (hits + false_alarms) * negatives
     return {
-        "tss": _ratio(hits, positives) - _ratio(false_alarms, negatives),
-        "hss": _ratio(2 * (hits * quiet - misses * false_alarms), chance),
-        "precision": _ratio(hits, hits + false_alarms),
-        "recall": _ratio(hits, positives),
+        "tss": ratio(hits, positives) - ratio(false_alarms, negatives),
+        "hss": ratio(2 * (hits * quiet - misses * false_alarms), chance),
+        "precision": ratio(hits, hits + false_alarms),
+        "recall": ratio(hits, positives),
     }
 
 
@@ -43,15 +44,16 @@ def over_thresholds(positives: Array, negatives: Array) -> dict[str, Array]:
     flares, quiet = hits[..., -1], alarms[..., -1]
     pairs = flares * quiet
     return {
-        "peak_tss": _ratio((hits * quiet[..., None] - alarms * flares[..., None]).max(axis=-1), pairs),
-        "pr_auc": _ratio((positives * hits / np.maximum(hits + alarms, 1e-9)).sum(axis=-1), flares),
-        "roc_auc": _ratio((negatives * (hits - positives / 2)).sum(axis=-1), pairs),
+        "peak_tss": ratio((hits * quiet[..., None] - alarms * flares[..., None]).max(axis=-1), pairs),
+        "pr_auc": ratio((positives * hits / np.maximum(hits + alarms, 1e-9)).sum(axis=-1), flares),
+        "roc_auc": ratio((negatives * (hits - positives / 2)).sum(axis=-1), pairs),
     }
 
 
-def brier_skill(squared_error: Any, positives: Any, negatives: Any) -> Array:
-    """1 − Brier / (p(1 − p)), with p the event rate of the scored rows."""
-    return 1 - _ratio(squared_error * (positives + negatives), positives * negatives)
+def brier(squared_error: Any, positives: Any, negatives: Any) -> dict[str, Array]:
+    """The Brier score, and its skill 1 − Brier / (p(1 − p)), with p the event rate of the scored rows."""
+    rows = positives + negatives
+    return {"brier": ratio(squared_error, rows), "bss": 1 - ratio(squared_error * rows, positives * negatives)}
 
 
 @dataclass(frozen=True)
@@ -104,22 +106,6 @@ class Ranking:
         """Rising scores that split the positives into at most `count` equal shares."""
         return np.unique(self.positive[np.arange(count if len(self.positive) else 0) * len(self.positive) // count])
 
-    def calibration(self, positives: float, negatives: float) -> tuple[Array, Array]:
-        """Points (score, probability) of a rising curve, for rows whose classes number as given."""
-        from scipy.optimize import isotonic_regression
-
-        edges = self.quantiles(min(_CALIBRATION_BINS, len(self.positive) // 5 + 1))
-        # Ever finer bins toward the top of the negatives, where most forecasts that matter are made.
-        edges = np.union1d(edges, self.negative[(len(self.negative) * (1 - 0.5 ** np.arange(1, 11))).astype(int)])
-        weights, totals = [], []
-        for scores, count in ((self.positive, positives), (self.negative, negatives)):
-            starts = np.r_[0, scores.searchsorted(edges), len(scores)]
-            weights.append(np.diff(starts) * count / len(scores))
-            totals.append(np.add.reduceat(np.r_[scores, 0], starts[:-1]) * (np.diff(starts) > 0) * count / len(scores))
-        filled = (rows := weights[0] + weights[1]) > 0
-        rates = isotonic_regression(weights[0][filled] / rows[filled], weights=rows[filled]).x
-        return (totals[0] + totals[1])[filled] / rows[filled], rates
-
 
 def resampled(
     ranking: Ranking, score: Array, label: Array, block: Array, draws: Array, threshold: Any, probability: Any
@@ -134,7 +120,7 @@ def resampled(
     alarms, hits = (draws @ np.bincount(cell[score >= threshold], minlength=cells).reshape(-1, 2)).T + 0 * threshold
     errors = draws @ np.bincount(block, (probability - label) ** 2)
     values = at_threshold(hits, alarms, positives, negatives)
-    values |= {"brier": _ratio(errors, positives + negatives), "bss": brier_skill(errors, positives, negatives)}
+    values |= brier(errors, positives, negatives)
     exact = ranking.metrics()
     for name, coarse in over_thresholds(binned[:, 1], binned[:, 0]).items():
         values[name] = coarse - coarse[0] + exact[name]  # Bins give each draw's departure; the level is exact.

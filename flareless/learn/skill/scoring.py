@@ -1,8 +1,7 @@
-"""From every fold's scores to skill, with intervals from resampled groups.
+"""From every fold's scores to skill.
 
-A few dozen groups hold most flares and the folds overlap, so the spread over folds is no error bar.
-Instead each group in turn is left out of every fold's test part (the jackknife), and the spread of the
-mean over folds gives its standard error. A bootstrap comes out too narrow on test parts this small.
+A few dozen groups hold most flares and the folds overlap, so the spread over folds is no error bar. Instead each
+group in turn is left out of every fold's test part. The threshold's own luck is added to that.
 """
 
 from __future__ import annotations
@@ -15,63 +14,63 @@ import numpy as np
 
 from flareless.learn import threads
 from flareless.learn.folds import TEST, Folds
-from flareless.learn.skill import metrics
-from flareless.learn.skill.metrics import METRICS, Ranking
+from flareless.learn.models.calibration import Calibration, calibrate
+from flareless.learn.skill import intervals, metrics
+from flareless.learn.skill.intervals import Estimate, plain
+from flareless.learn.skill.metrics import METRICS, RECALLS, Ranking
 from flareless.store.columns import Array
 
-RECALLS = np.linspace(0.02, 1, 50)
-# Resampling a few flaring groups gives an interval that is narrow and means nothing.
-FEWEST_FLARING = 5
+FEWEST_FLARING = intervals.FEWEST_BLOCKS
 
 _MOST_GROUPS = 2000  # More are left out in bundles.
+_THRESHOLD_FOLDS, _THRESHOLD_DRAWS, _THRESHOLD_BINS = 2, 100, 64
 
 
 @dataclass(frozen=True)
 class Skill:
-    """`by_fold` is (folds, metrics), `resampled` (groups, metrics), and `curves` (2, RECALLS)."""
+    """`by_fold` is (folds, metrics) and `curves` (2, RECALLS). A fold that is undefined has no calibration."""
 
     by_fold: Array
-    resampled: Array
+    estimate: Estimate
     curves: Array
     thresholds: Array
+    calibrations: list[Calibration | None]
 
     def summary(self) -> dict[str, dict[str, Any]]:
-        described = _described(self.by_fold, self.resampled, [metrics.RANGES[name] for name in METRICS])
-        return {
-            name: described[name] | {"folds": plain(values)}
-            for name, values in zip(METRICS, self.by_fold.T, strict=True)
-        }
+        described = _described(self.by_fold, self.estimate)
+        return {name: described[name] | {"folds": plain(self.by_fold[:, at])} for at, name in enumerate(METRICS)}
 
     def less(self, other: Skill) -> dict[str, dict[str, Any]]:
-        """The paired difference."""
-        return _described(self.by_fold - other.by_fold, self.resampled - other.resampled, [(-np.inf, np.inf)])
+        """The paired difference, on the folds in which both are defined."""
+        by_fold = self.by_fold - other.by_fold
+        return _described(
+            by_fold, Estimate(METRICS, _mean(by_fold), self.estimate.less(other.estimate).deviations, True)
+        )
 
 
-def plain(values: Any) -> Any:
-    """For JSON: Python numbers, with null for NaN."""
-    return np.where(np.isnan(values), np.array(None), np.asarray(values, float)).tolist()
-
-
-def _described(by_fold: Array, resampled: Array, ranges: Any) -> dict[str, dict[str, Any]]:
+def _described(by_fold: Array, estimate: Estimate) -> dict[str, dict[str, Any]]:
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        error = np.sqrt(len(resampled) - 1) * np.nanstd(resampled, axis=0)
-        low, high = np.clip(np.nanmean(by_fold, axis=0) + np.outer([-1.96, 1.96], error), *np.transpose(ranges))
-        figures = {
-            "mean": np.nanmean(by_fold, axis=0),
-            "sd": np.nanstd(by_fold, axis=0, ddof=1),
-            "low": low,
-            "high": high,
-        }
+        spreads = np.nanstd(by_fold, axis=0, ddof=1)
+    undefined, figures = np.isnan(by_fold).sum(axis=0).tolist(), estimate.summary()
     return {
-        name: {key: plain(values[at]) for key, values in figures.items()}
-        | {"undefined": int(np.isnan(by_fold[:, at]).sum())}
+        name: {"mean": figures[name]["mean"], "sd": plain(spreads[at])} | figures[name] | {"undefined": undefined[at]}
         for at, name in enumerate(METRICS)
     }
 
 
-def _mean(values: Array) -> Array:
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        return np.nanmean(values, axis=0)
+def _mean(values: Any) -> Array:
+    values = np.asarray(values)
+    return metrics.ratio(np.nansum(values, axis=0), (~np.isnan(values)).sum(axis=0))
+
+
+@dataclass(frozen=True)
+class _Fold:
+    scores: Array
+    left_out: Array
+    curves: Array
+    threshold: float
+    calibration: Calibration | None
+    probability: Array
 
 
 class Scorer:
@@ -83,56 +82,96 @@ class Scorer:
         self._sizes = np.bincount(folds.unit)
         self._positives = np.bincount(folds.unit, label)
         self._groups = int(self._group.max()) + 1
+        tested = np.repeat((folds.roles == TEST).any(axis=0), self._sizes)
+        self._enough = intervals.enough_blocks(label[tested], self._group[tested])
+        self._tested_groups = np.bincount(self._group[tested], minlength=self._groups) > 0
 
-    def _parts(self, fold: int) -> tuple[Array, float, float] | None:
-        """The test rows, and the training part's positives and negatives if it has both."""
-        roles = self._folds.roles[fold]
-        positives = self._positives[roles >= 0].sum()
-        negatives = self._sizes[roles >= 0].sum() - positives
-        return (
-            (np.flatnonzero(np.repeat(roles == TEST, self._sizes)), positives, negatives)
-            if positives * negatives
-            else None
-        )
+    def _in_test(self, fold: int) -> Array:
+        return np.repeat(self._folds.roles[fold] == TEST, self._sizes)
+
+    def test_rows(self, fold: int) -> Array:
+        return np.flatnonzero(self._in_test(fold))
+
+    def _trained_on(self, fold: int) -> tuple[float, float]:
+        """The training part's positives and negatives."""
+        training = self._folds.roles[fold] >= 0
+        positives = self._positives[training].sum()
+        return positives, self._sizes[training].sum() - positives
 
     def peak_tss(self, scores: Array) -> float:
         def of_fold(fold: int) -> Any:
-            parts = self._parts(fold)
-            ranking = Ranking.of(scores[fold, parts[0]], self._label[parts[0]]) if parts else None
-            return ranking.metrics()["peak_tss"] if ranking and ranking.defined else np.nan
+            test = self.test_rows(fold)
+            ranking = Ranking.of(scores[fold, test], self._label[test])
+            return ranking.metrics()["peak_tss"] if ranking.defined and all(self._trained_on(fold)) else np.nan
 
-        return float(_mean(np.array(threads.each(of_fold, range(len(scores))))))
+        return float(_mean(threads.each(of_fold, range(len(scores)))))
 
-    def skill(self, scores: Array) -> Skill:
-        by_fold, resampled, curves, thresholds = map(
-            np.array, zip(*threads.each(self._fold, enumerate(scores)), strict=True)
+    def skill(self, scores: Array, log_odds: bool = False) -> tuple[Skill, Array]:
+        """The skill, and each row's mean probability over the folds that tested it (NaN if none did).
+
+        In each training part, `scores` (folds, rows) are held-out scores, and NaN where a row has none.
+        """
+        folds = threads.each(lambda fold: self._fold(fold, scores[fold], log_odds), range(len(scores)))
+        total, calibrated = np.zeros(len(self._label)), [fold for fold, one in enumerate(folds) if one.calibration]
+        for fold in calibrated:
+            total[self._in_test(fold)] += folds[fold].probability
+        tests = np.repeat((self._folds.roles[calibrated] == TEST).sum(axis=0), self._sizes)
+        by_fold = np.array([one.scores for one in folds])
+        left_out = _mean([one.left_out for one in folds])[self._tested_groups]
+        estimate = Estimate.jackknife(METRICS, _mean(by_fold), left_out, self._enough)
+        defined = calibrated[-_THRESHOLD_FOLDS:]
+        luck = np.zeros((_THRESHOLD_FOLDS, _THRESHOLD_DRAWS, len(METRICS)))
+        for at, fold in enumerate(defined):
+            luck[at] = self._threshold_luck(fold, scores[fold]) / np.sqrt(len(defined))
+        skill = Skill(
+            by_fold,
+            estimate.widened(luck.reshape(-1, len(METRICS))),
+            _mean([one.curves for one in folds]),
+            np.array([one.threshold for one in folds]),
+            [one.calibration for one in folds],
         )
-        enough = len(np.unique(self._group[self._label > 0])) >= FEWEST_FLARING
-        return Skill(by_fold, np.where(enough, _mean(resampled), np.nan), _mean(curves), thresholds)
+        return skill, metrics.ratio(total, tests)
 
-    def _fold(self, job: tuple[int, Array]) -> tuple[Array, Array, Array, float]:
-        parts, all_scores = self._parts(job[0]), job[1]
-        test = parts[0] if parts else np.empty(0, int)
+    def _fold(self, fold: int, all_scores: Array, log_odds: bool) -> _Fold:
+        test, classes = self.test_rows(fold), self._trained_on(fold)
         score, label = all_scores[test], self._label[test]
-        ranking = Ranking.of(score, label)
-        if not parts or not ranking.defined:
-            return (
-                np.full(len(METRICS), np.nan),
-                np.full((self._groups, len(METRICS)), np.nan),
-                np.full((2, len(RECALLS)), np.nan),
-                np.nan,
-            )
         # Threshold and calibration come from the training part's held-out scores, and from nothing else.
         held_out = all_scores.copy()
         held_out[test] = np.nan
-        inner = Ranking.of(held_out, self._label)
-        threshold = inner.best_threshold() if inner.defined else np.nan
-        probability = np.interp(score, *inner.calibration(*parts[1:])) if inner.defined else np.nan
-
-        present = np.bincount(group := self._group[test], minlength=self._groups) > 0
+        ranking, inner = Ranking.of(score, label), Ranking.of(held_out, self._label)
+        threshold = float(inner.best_threshold()) if inner.defined else np.nan
+        calibration = calibrate(inner, *classes, log_odds) if inner.defined else None
+        probability = calibration.probability(score) if calibration else np.full(len(score), np.nan)
+        fitted = threshold, calibration, probability.astype(np.float32)
+        if not (all(classes) and ranking.defined):
+            nothing = np.full((self._groups, len(METRICS)), np.nan)
+            return _Fold(nothing[0], nothing, np.full((2, len(RECALLS)), np.nan), *fitted)
+        group = self._group[test]
+        present = np.bincount(group, minlength=self._groups) > 0
         place = np.cumsum(present)
-        left_out = np.vstack([np.ones(place[-1]), 1 - np.eye(place[-1])])
-        values = metrics.resampled(ranking, score, label, place[group] - 1, left_out, threshold, probability)
+        values = intervals.Scored(score, probability, label, place[group] - 1).leaving_out(ranking, threshold)
         table = np.column_stack([values[name] for name in METRICS])
         table[np.isnan(values["peak_tss"])] = np.nan
-        return table[0], table[place * present], ranking.curves(RECALLS), float(threshold)
+        return _Fold(table[0], table[np.where(present, place, 0)], ranking.curves(RECALLS), *fitted)
+
+    def _threshold_luck(self, fold: int, scores: Array) -> Array:
+        """Deviations (draws, metrics) when the threshold is chosen again on resampled training groups.
+
+        The threshold of peak TSS is poorly fixed, which hardly moves TSS but moves precision, recall and HSS far.
+        The jackknife cannot follow a maximum that jumps, so this part is a bootstrap.
+        """
+        rows = np.flatnonzero(np.repeat(self._folds.roles[fold] >= 0, self._sizes) & ~np.isnan(scores))
+        score, label = scores[rows], self._label[rows]
+        edges = Ranking(np.sort(score[label]), score[:0]).quantiles(_THRESHOLD_BINS)
+        bins = len(edges) + 1
+        cell = (2 * self._group[rows] + label) * bins + edges.searchsorted(score, "right")
+        counts = np.bincount(cell, minlength=2 * self._groups * bins).reshape(self._groups, 2, bins)
+        above = np.cumsum(counts[:, :, ::-1], axis=2).astype(float)
+        drawn = np.tensordot(np.random.RandomState(fold).exponential(size=(_THRESHOLD_DRAWS, self._groups)), above, 1)
+        best = np.argmax(drawn[:, 1] / drawn[:, 1, -1:] - drawn[:, 0] / drawn[:, 0, -1:], axis=1)
+        (positives, negatives), (alarms, hits) = self._trained_on(fold), above.sum(axis=0)
+        moved = metrics.at_threshold(
+            hits[best] / hits[-1] * positives, alarms[best] / alarms[-1] * negatives, positives, negatives
+        )
+        table = np.column_stack([moved.get(name, np.zeros(len(best))) for name in METRICS])
+        return (table - table.mean(axis=0)) / np.sqrt(len(best) - 1)
