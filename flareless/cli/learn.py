@@ -25,34 +25,36 @@ def evaluate(
         list[str] | None,
         Option(
             help="Families joined by +, as in physical:totusjh+hmi@gabor. Repeat to compare sets; hmi@* is one for "
-            "each recipe. [default: physical+history]"
+            "each recipe."
         ),
     ] = None,
     model: Annotated[
         list[str] | None,
         Option(
             help="ridge, lasso, rff, svm, logistic, ordinal, or FILE.py:NAME for your own scikit-learn classifier. "
-            "Repeat to compare. [default: ridge]"
+            "Repeat to compare."
         ),
     ] = None,
-    horizon: o.Horizon = 24,
-    goes_class: o.GoesClass = "M",
+    horizon: o.Horizon = None,
+    goes_class: o.GoesClass = None,
     folds: Annotated[int | None, Option(help="How many splits to average. [default: 100, or 5 in time]")] = None,
     split: Annotated[
-        str,
+        str | None,
         Option(
             help="harp (whole groups of regions at random), time (forward in blocks), a date (train before it and "
             "test after it), or row (the papers' way, which flatters)."
         ),
-    ] = "harp",
-    test_share: Annotated[float, Option(help="Share of groups in each test part.")] = 0.2,
+    ] = None,
+    test_share: Annotated[float | None, Option(help="Share of groups in each test part.")] = None,
     window: Annotated[
         str | None, Option(help="Give each row its region's recent past, such as 12h.", metavar="LENGTH")
     ] = None,
     window_step: Annotated[
         str | None, Option(help="Time between a window's steps. [default: about a twelfth of it]", metavar="LENGTH")
     ] = None,
-    protocol: Annotated[str, Option(help="strict, or paper: the penalty that does best on the test parts.")] = "strict",
+    protocol: Annotated[
+        str | None, Option(help="strict, or paper: the penalty that does best on the test parts.")
+    ] = None,
     catalogue: Annotated[
         str | None, Option(help="Bobra and Couvidat's rows: operational, segmented or ready-made.")
     ] = None,
@@ -64,7 +66,7 @@ def evaluate(
     raw: Annotated[
         bool, Option("--raw", help="Give your own classifier the values as they are, neither filled in nor scaled.")
     ] = False,
-    seed: Annotated[int, Option(help="Decides the folds and every sample.")] = 0,
+    seed: Annotated[int | None, Option(help="Decides the folds and every sample.")] = None,
     start: o.Start = None,
     end: o.End = None,
     scale: o.Scale = None,
@@ -75,9 +77,11 @@ def evaluate(
     distributed: Annotated[
         bool, Option("--distributed", help="Use Lithops even if the matrix fits in memory.")
     ] = False,
-    backend: o.Backend = "localhost",
+    backend: o.Backend = None,
     budget: o.Budget = None,
     workers: o.Workers = None,
+    lithops_config: o.LithopsConfig = None,
+    uncapped: o.Uncapped = False,
     json: o.Json = False,
 ) -> None:
     """Score models over folds, and keep the result in the store."""

@@ -8,7 +8,8 @@ import re
 from collections.abc import Sequence
 
 from flareless.errors import FlarelessError
-from flareless.learn.data.families import FEATURIZED, split_names
+from flareless.featurizing.families import registry
+from flareless.learn.data.families import split_names
 from flareless.store.contents import recipes
 from flareless.store.store import Store
 
@@ -19,12 +20,11 @@ def expanded(store: Store, feature_sets: Sequence[str], recipe_names: Sequence[s
     """`hmi@sweep*` gives a set for each recipe that fits, and so does naming several recipes."""
     found = []
     for features, recipe in itertools.product(feature_sets, recipe_names if len(recipe_names) > 1 else [""]):
-        names = [
-            f"{name}@{recipe}" if recipe and FEATURIZED.fullmatch(name) else name for name in split_names(features)
-        ]
+        names = [f"{name}@{recipe}" if recipe and name in registry.BUILT_IN else name for name in split_names(features)]
         choices = [fitting(store, name) for name in names]
         found += ["+".join(one) for one in itertools.islice(itertools.product(*choices), MAX_SETS + 1)]
-    if len(found := list(dict.fromkeys(found))) > MAX_SETS:
+    found = list(dict.fromkeys(found))
+    if len(found) > MAX_SETS:
         raise FlarelessError(f"that is more than {MAX_SETS} feature sets; compare them in parts")
     return tuple(found)
 
@@ -34,7 +34,7 @@ def fitting(store: Store, name: str) -> list[str]:
     kind, _, pattern = name.partition("@")
     if "*" not in pattern:
         return [name]
-    of_kind = [one for one in recipes.stored(store) if one.family == kind]
+    of_kind = [one for one in recipes.stored(store) if one.family == kind and not one.superseded]
     every_name = [own for one in of_kind for own in one.names]
     labels = [
         matching[0] if every_name.count(matching[0]) == 1 else one.hash[:8]

@@ -57,7 +57,7 @@ class Evaluation(rendering.Tabular):
     settings: dict[str, Any]
     versions: dict[str, str]
     simulated: bool
-    cost_usd: float
+    cost_usd: float | None
 
     def table_rows(self) -> list[dict[str, Any]]:
         return [
@@ -101,6 +101,8 @@ def evaluate(
     backend: str = "localhost",
     budget: float | None = None,
     workers: int | None = None,
+    lithops_config: str | os.PathLike[str] | None = None,
+    uncapped: bool = False,
 ) -> Evaluation:
     """Score each model on each feature set, and keep the result in the store.
 
@@ -108,7 +110,7 @@ def evaluate(
     defaults to 100, or 5 for `split="time"` and 1 for a date. docs/evaluation.md describes every option.
     """
     settings = Settings.of(locals())
-    session = Session(backend, workers, budget)
+    session = Session(backend, workers, budget, lithops_config, uncapped)
     out = None if predictions is None else outputs.output_path(predictions, ".parquet", ".csv")
     models = registry.several(model, raw)
     estimators = {one.name: one.description for one in models if one.description}
@@ -125,10 +127,10 @@ def evaluate(
     )
     with session.open(opened, ["evaluate", dataclasses.asdict(settings)]), contextlib.ExitStack() as stack:
         data = results.data_version(opened)
-        engines = Engines(Study.of(opened, settings), session, distributed or session.backend.cloud, stack)
+        engines = Engines(Study.of(opened, settings), session, distributed or session.remote, stack)
         evaluation = _run(engines, models, out)
         stack.close()  # Removing the scratch is part of the cost.
-        evaluation = dataclasses.replace(evaluation, cost_usd=session.cost_usd)
+        evaluation = dataclasses.replace(evaluation, cost_usd=session.known_cost_usd)
         results.save(opened, dataclasses.asdict(evaluation), data)
     return evaluation
 
@@ -137,7 +139,7 @@ def _run(engines: Engines, models: Sequence[Model], out: Path | None) -> Evaluat
     study, settings, dataset = engines.study, engines.study.settings, engines.study.dataset
     scorer = Scorer(study.label, dataset.column("group"), study.folds)
     problems = [(features, engines.problem(features, model)) for features in settings.features for model in models]
-    skills, described, kept = [], [], []
+    skills, described, kept = [], list[dict[str, Any]](), []
     for features, problem in problems:
         engine = engines.for_problem(problem)
         if settings.protocol == "paper" and len(problem.penalties) > 1:

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from flareless.learn.data.target import flare_class
 from flareless.learn.folds import TEST
 from flareless.learn.models.calibration import Calibration
 from flareless.learn.study import Study
 from flareless.store.columns import Array
-from flareless.sun import goes, times
+from flareless.sun import times
 
 WORST = 10
 
@@ -26,17 +27,6 @@ class TestScores:
     model: str
     scores: Sequence[Array]
     calibrations: Sequence[Calibration | None]
-
-
-def flare_class(flux: float) -> str | None:
-    """
-    >>> flare_class(2.2e-4), flare_class(1e-5), flare_class(1.7e-3), flare_class(9.97e-6)
-    ('X2.2', 'M1.0', 'X17.0', 'C9.9')
-    """
-    if np.isnan(flux):
-        return None
-    letter, unit = ("X", goes.X1) if flux >= goes.X1 else ("M", goes.M1) if flux >= goes.M1 else ("C", goes.C1)
-    return f"{letter}{np.floor(flux / unit * 10 + 1e-6) / 10:.1f}"
 
 
 def _classes(flux: Array) -> pa.Array:

@@ -94,7 +94,7 @@ class Study:
         if self.has_harps:
             counts["harps"] = len(np.unique(self.dataset.column("harpnum")))
         for name, units in (("tested", folds.roles == TEST), ("trained", folds.roles >= 0)):
-            rows = units.any(axis=0)[folds.unit]
+            rows = np.take(units.any(axis=0), folds.unit)
             counts[name] = {
                 "rows": int(rows.sum()),
                 "positives": int(self.label[rows].sum()),

@@ -16,7 +16,7 @@ from flareless.errors import FlarelessError, UsageError
 from flareless.learn.data import catalogues
 from flareless.learn.data.families import Family, Shelf, split_names
 from flareless.learn.data.labels import Events
-from flareless.learn.data.target import Target
+from flareless.learn.data.target import Target, flare_class
 from flareless.store import columns, schemas
 from flareless.store.columns import Array
 from flareless.store.store import Store
@@ -123,7 +123,7 @@ def assemble(
     families = shelf.families([name for names in wanted for name in names])
     if recipe and not any(family.recipe for family in families.values()):
         raise UsageError(f"--recipe is {recipe!r}, and none of these families comes from `featurize`")
-    present = {name: family.has_values(records) for name, family in families.items() if family.recipe or family.own}
+    present = {name: family.has_values(records) for name, family in families.items() if family.chooses_rows}
     usable = np.ones(len(records), bool)
     for names in wanted:
         if stored := [present[name] for name in names if name in present]:
@@ -153,11 +153,7 @@ def labelled(dataset: Dataset, target: Target, catalogue: str | None = None, see
     labels = events.flaring(harps, time, time + target.horizon, target.least)
     unknown = np.isnan(labels) & ~flash
     if (flash | unknown).all():
-        lacking = "flares" if any(harp in events.regions for harp in np.unique(harps).tolist()) else "regions"
-        raise FlarelessError(
-            f"no record has a known label, which takes its HARP's NOAA regions and a flare list with regions that "
-            f"covers its window; run `flareless ingest {lacking} PATH`"
-        )
+        raise _no_labels(events, harps, target)
     own = events.of_harps(events.regions)
     flux = own.flux[(own.peak >= events.period[0]) & (own.peak < events.period[1])]
     counts: dict[str, Any] = {"flash_phase": int(flash.sum()), "unknown_label": int(unknown.sum())}
@@ -168,3 +164,16 @@ def labelled(dataset: Dataset, target: Target, catalogue: str | None = None, see
     records = dataset.records.append_column("label", pa.array(labels == 1))
     records = records.append_column("group", pa.array(events.groups(harps)))
     return dataclasses.replace(dataset, records=records.filter(chosen), counts=counts)
+
+
+def _no_labels(events: Events, harps: Array, target: Target) -> FlarelessError:
+    if not any(harp in events.regions for harp in np.unique(harps).tolist()):
+        return FlarelessError(
+            "no record has a known label, because their HARPs' NOAA regions are unknown; run "
+            "`flareless ingest regions PATH`"
+        )
+    return FlarelessError(
+        f"no record has a known label: no flare list covers their regions and times down to class "
+        f"{flare_class(target.least)} on the {events.scale} scale. `flareless sources` shows what each list covers; "
+        "add one with `flareless ingest flares PATH`"
+    )

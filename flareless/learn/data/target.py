@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from flareless.errors import FlarelessError, UsageError
 from flareless.store import schemas
 from flareless.sun import goes
@@ -27,3 +29,15 @@ class Target:
         if least < goes.C1:
             raise UsageError(f"--goes-class is {goes_class}; flares are counted from C1.0")
         return cls(round(hours * schemas.HOUR), least)
+
+
+def flare_class(flux: float) -> str | None:
+    """A peak flux as NOAA spells it.
+
+    >>> flare_class(2.2e-4), flare_class(1e-5), flare_class(1.7e-3), flare_class(9.97e-6)
+    ('X2.2', 'M1.0', 'X17.0', 'C9.9')
+    """
+    if np.isnan(flux):
+        return None
+    letter, unit = ("X", goes.X1) if flux >= goes.X1 else ("M", goes.M1) if flux >= goes.M1 else ("C", goes.C1)
+    return f"{letter}{np.floor(flux / unit * 10 + 1e-6) / 10:.1f}"

@@ -33,11 +33,13 @@ class RandomFeatures:
         random, width = np.random.RandomState(sample.seed), sample.x.shape[1]
         self._directions = random.normal(0, np.sqrt(2 / width), (width, FEATURES))
         self._phases = random.uniform(0, 2 * np.pi, FEATURES)
+        # Single precision is enough for products about an origin near the mean.
+        self._origin = _lifted(sample.x[:: len(sample.x) // 256 + 1], self._directions, self._phases).mean(axis=0)
         parts = np.zeros((sample.part.max() + 1, FEATURES + 2, FEATURES + 2))
         for part in np.unique(sample.part):
             rows = sample.part == part
             block = np.empty((rows.sum(), FEATURES + 2), np.float32)
-            block[:, :FEATURES] = _lifted(sample.x[rows], self._directions, self._phases)
+            block[:, :FEATURES] = _lifted(sample.x[rows], self._directions, self._phases) - self._origin
             block[:, FEATURES], block[:, FEATURES + 1] = 1, sample.signs[rows]
             block *= np.sqrt(sample.weight[rows], dtype=np.float32)[:, None]
             parts[part] = block.T @ block
@@ -45,7 +47,14 @@ class RandomFeatures:
 
     def fit(self, left_out: int | None, penalties: Sequence[float]) -> list[Fourier]:
         path = self._ridge.fit(left_out, penalties)
-        return [Fourier(self._directions, self._phases, one[:FEATURES], float(one[FEATURES])) for one in path]
+        return [
+            Fourier(
+                self._directions, self._phases, one[:FEATURES], float(one[FEATURES] - one[:FEATURES] @ self._origin)
+            )
+            for one in path
+        ]
 
     def losses(self, part: int, functions: Sequence[Fourier]) -> Array:
-        return self._ridge.losses(part, [np.r_[one.weights, one.intercept, 0] for one in functions])
+        return self._ridge.losses(
+            part, [np.r_[one.weights, one.intercept + one.weights @ self._origin, 0] for one in functions]
+        )

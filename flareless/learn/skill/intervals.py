@@ -91,7 +91,7 @@ def _within(possible: tuple[float, float], value: float, reach: float) -> tuple[
 
 
 def enough_blocks(label: Array, block: Array) -> bool:
-    return min(np.count_nonzero(np.bincount(block[rows])) for rows in (label, ~label)) >= FEWEST_BLOCKS
+    return all(np.count_nonzero(np.bincount(block[rows])) >= FEWEST_BLOCKS for rows in (label, ~label))
 
 
 def _whole_then_without(sums: Array) -> Array:

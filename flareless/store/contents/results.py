@@ -8,18 +8,19 @@ from typing import Any
 from flareless import progress
 from flareless.errors import StorageError
 from flareless.store import schemas
-from flareless.store.contents import own_features
+from flareless.store.contents import own_features, recipes
 from flareless.store.storage import objects
 from flareless.store.storage.entry import new_name
 from flareless.store.store import Store, damaged
 
-_LABEL_TABLES = (schemas.RECORDS, schemas.REGIONS, schemas.FLARES, schemas.COVERAGE, schemas.CATALOGUE)
+_LABEL_TABLES = (schemas.RECORDS, schemas.REGIONS, schemas.FLARES, schemas.COVERAGE, schemas.CATALOGUE, schemas.SOURCES)
 
 
 def data_version(store: Store) -> dict[str, str]:
     """Stamps that change when rows are added to the tables, to the features, or to each family of the user's."""
     keys = {
         "tables": [key for table in _LABEL_TABLES for key in store.keys(table.folder)],
+        "sunspots": store.keys(schemas.SUNSPOTS.folder),
         "features": store.keys("features"),
     }
     keys |= {f"own {name}": [key] for name, key in own_features.versions(store).items()}
@@ -33,11 +34,18 @@ def save(store: Store, evaluation: Mapping[str, Any], data: Mapping[str, str]) -
 def load(store: Store) -> list[dict[str, Any]]:
     """The latest result for each settings, oldest first. `current` is false if the data have changed since."""
     now, latest = data_version(store), dict[str, Any]()
+    superseded = {one.hash for one in recipes.stored(store) if one.superseded}
     for result in _kept(store, "results", "settings"):
         settings = result["settings"]
-        used = ["tables", *["features"] * bool(settings["recipes"]), *(f"own {name}" for name in settings["own"])]
-        latest.pop(identity := repr(settings), None)
-        latest[identity] = result | {"current": all(result["data"][name] == now.get(name) for name in used)}
+        used = ["tables", *(f"own {name}" for name in settings["own"])]
+        if settings["recipes"]:
+            used.append("features")
+        if any("sunspots" in features for features in settings["features"]):
+            used.append("sunspots")
+        current = all(result["data"].get(name) == now.get(name) for name in used)
+        identity = repr({name: value for name, value in settings.items() if value})
+        latest.pop(identity, None)
+        latest[identity] = result | {"current": current and superseded.isdisjoint(settings["recipes"].values())}
     return list(latest.values())
 
 
