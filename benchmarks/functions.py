@@ -1,7 +1,7 @@
-"""A user's function beside `computed`, and eight shards at once, all through the command on copies of HARP 377."""
+"""A user's function beside `computed`, and eight shards at once, on copies of HARP 377."""
 
+import functools
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -9,15 +9,19 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 import flareless
-from benchmarks.measure import DATA, header, row
+from benchmarks.measure import DATA, best_times, header, row
+from flareless.featurizing import plan, task
+from flareless.featurizing.families import registry
+from flareless.featurizing.families.function import TIMEOUT
 from flareless.store import columns
-from flareless.store.contents import feature_rows
+from flareless.store.contents import feature_rows, recipes
 from flareless.store.store import Store
 from tests.real_files import HARP_377, SEGMENTS
 
-FEW, MANY, SHARDS = 80, 1680, 8
+RECORDS, SHARDS = 400, 8
 FUNCTIONS = """
 import os
 
@@ -55,44 +59,47 @@ def featurize(store, features, *options):
     return subprocess.Popen([*command, "--workers", "1"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
 
-def seconds(ingested, features):
-    """Of one worker, on a fresh copy of the store."""
-    with tempfile.TemporaryDirectory() as folder:
-        store, began = shutil.copytree(ingested, f"{folder}/store"), time.perf_counter()
-        assert featurize(store, features).wait() == 0
-        taken = time.perf_counter() - began
-        [rows] = feature_rows.index(Store(store)).values()
-        assert columns.array(rows, "computed").all()
-        return taken
+def first_run(store, features):
+    """The seconds of the whole command, trial included."""
+    began = time.perf_counter()
+    assert featurize(store, features, "--end", "2011-02-15T03:55").wait() == 0
+    return time.perf_counter() - began
+
+
+def worker_on(store, name):
+    """What a worker does for all the records: reading, computing and writing."""
+    family = registry.load(store, recipes.pick(recipes.stored(store), name).hash)
+    planned = plan.make_plan(store, [family])
+    records = planned.records.append_column(TIMEOUT, pa.repeat(20.0, RECORDS))
+    [whole] = plan.write_tasks(store, f"scratch/{name}", planned, records, np.array([0, RECORDS]))
+    return functools.partial(task.run_task, whole)
 
 
 def main():
     if not (DATA / "sharp").is_dir():
         return print(f"\nPixel functions are skipped: no data in {DATA}")
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
         (folder / "mine.py").write_text(FUNCTIONS)
-        for count in (FEW, MANY):
-            flareless.ingest("images", copies_of_377(folder, count), store=folder / str(count))
+        store, os.environ["CALLS"] = str(folder / "store"), str(folder / "calls")
+        flareless.ingest("images", copies_of_377(folder, RECORDS), store=store)
         cases = {
-            "`computed`": "computed",
-            "A sum over Br and the mask": f"{folder}/mine.py:flux",
-            "The means of all six segments": f"{folder}/mine.py:everything",
-            "`examples/pil.py`": f"{EXAMPLE}:pil",
+            "computed": ("`computed`", "computed"),
+            "flux": ("A sum over Br and the mask", f"{folder}/mine.py:flux"),
+            "everything": ("The means of all six segments", f"{folder}/mine.py:everything"),
+            "pil": ("`examples/pil.py`", f"{EXAMPLE}:pil"),
         }
-        times = {case: np.full(2, np.inf) for case in cases}
-        for _ in range(2):
-            for case, features in cases.items():
-                taken = [seconds(folder / str(count), features) for count in (FEW, MANY)]
-                times[case] = np.minimum(times[case], taken)
-        each = {case: (many - few) / (MANY - FEW) for case, (few, many) in times.items()}
-        header("One worker", f"{FEW} records", "Each further record", "Against `computed`")
-        for case, (few, _) in times.items():
-            row(case, f"{few:.1f} s", f"{1000 * each[case]:.1f} ms", f"{each[case] / each['`computed`']:.2f}")
+        first = {name: first_run(store, features) for name, (_, features) in cases.items()}
+        best = best_times(3, time.process_time, **{name: worker_on(Store(store), name) for name in cases})
+        assert all(columns.array(rows, "computed").all() for rows in feature_rows.index(Store(store)).values())
+        header("HARP 377", "A record, CPU time", "Against `computed`", "The command, on 80 records")
+        for name, (label, _) in cases.items():
+            each, ratio = 1000 * best[name] / RECORDS, best[name] / best["computed"]
+            row(label, f"{each:.1f} ms", f"{ratio:.2f}", f"{first[name]:.1f} s")
 
-        store, os.environ["CALLS"] = str(folder / str(MANY)), str(folder / "calls")
+        rows_before = len(feature_rows.every_row(Store(store)))
         shards = [featurize(store, f"{folder}/mine.py:logged", "--shard", f"{k}/{SHARDS}") for k in range(SHARDS)]
         assert not any(shard.wait() for shard in shards)
         calls = (folder / "calls").read_text().splitlines()
         header(f"{SHARDS} shards at once", "Calls of the function", "Distinct records", "Rows written")
-        row(f"{MANY} records", len(calls), len(set(calls)), len(feature_rows.every_row(Store(store))))
+        row(f"{RECORDS} records", len(calls), len(set(calls)), len(feature_rows.every_row(Store(store))) - rows_before)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import time
 from collections.abc import Sequence
@@ -47,8 +48,12 @@ class Attempt:
     first: bool = False
 
 
-def warm_up() -> None:
+def warm_up(modules: Sequence[str]) -> None:
+    """Import libraries once, before tasks are forked. The user's own code, which may crash or hang, is not run here."""
     importlib.import_module("flareless.featurizing.reading.user_record")
+    for module in modules:
+        with contextlib.suppress(ImportError):  # The attempt meets the same fault, and names the user's line.
+            importlib.import_module(module)
 
 
 def attempt(batch: Batch) -> list[Attempt]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import statistics
 from collections.abc import Sequence
 from typing import Any
@@ -33,9 +34,10 @@ _ENOUGH_FAILURES, _ENOUGH_STALLS = 12, 4
 def run(session: Session, family: PixelFunction, plan: Plan) -> list[Attempt]:
     """Give the family its habits."""
     waiting, attempts, size = _sample(family, plan), list[Attempt](), _BATCH
+    work = Work(attempt, Batch.demand, functools.partial(warm_up, family.code.modules()))
     while waiting and not _is_enough(attempts):
         batches = [_batch(family, plan, waiting[at : at + size]) for at in range(0, len(waiting), size)]
-        outcomes = list(session.run(Work(attempt, Batch.demand, warm_up), batches[:_BATCHES_AT_ONCE]))
+        outcomes = list(session.run(work, batches[:_BATCHES_AT_ONCE]))
         if not outcomes:
             raise Stopped(f"the budget does not cover a first trial of {family.name}")
         for outcome in outcomes:
