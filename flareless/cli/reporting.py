@@ -19,7 +19,9 @@ def report(
     store: o.Store = None,
     figures: Annotated[str | None, Option(help="Also save each figure, and scores.csv, in this folder.")] = None,
     figure_format: Annotated[str, Option(help="pdf or svg.")] = "pdf",
-    harp: Annotated[int | None, Option(help="The region whose timeline is drawn. [default: the most active]")] = None,
+    harp: Annotated[
+        int | None, Option(help="The HARP whose timeline and canvas are drawn. [default: the most active]")
+    ] = None,
     json: o.Json = False,
 ) -> None:
     """Write one self-contained page of the stored results."""

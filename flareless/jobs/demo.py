@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any
 
-from flareless import progress
+from flareless import progress, rendering
 from flareless.archive.ingest.command import ingest
 from flareless.archive.simulated import REGIONS, SLOTS, SimulatedSun
 from flareless.arguments import typed
@@ -22,12 +23,15 @@ _FOLDS = 10
 
 
 @dataclass(frozen=True)
-class Demo:
+class Demo(rendering.Tabular):
     store: str
     featurize: Featurized
     evaluate: Evaluation
     report: str
     simulated: bool = True
+
+    def to_pandas(self) -> Any:
+        return self.evaluate.to_pandas()
 
 
 def simulate(store: Location, regions: int = REGIONS, slots: int = SLOTS, shuffled: bool = False) -> Store:
@@ -63,7 +67,7 @@ def demo(*, store: Location = None, out: str | os.PathLike[str] | None = None, s
     from flareless.reporting.page import PAGE_SUFFIXES, report
 
     progress.log.info("This Sun is simulated. Its scores say nothing of the real one.")
-    name = "flareless-demo" + "-shuffled" * shuffled
+    name = "flareless-demo-shuffled" if shuffled else "flareless-demo"
     page = outputs.output_path(out or f"{name}.html", *PAGE_SUFFIXES)
     root = simulate(store or os.environ.get("FLARELESS_STORE") or name, shuffled=shuffled).root
     featurized = featurize(store=root)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,25 +9,29 @@ from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
-from matplotlib.figure import Figure
 
 from flareless.errors import BadInput, FlarelessError
 from flareless.features.canvas import Canvas, bounding_box, region_mask
 from flareless.features.history import NAMES as HISTORY
 from flareless.fits.image import FitsImage
+from flareless.forecasting.verification import wording
 from flareless.learn.data.dataset import kept_records
 from flareless.learn.data.labels import Events
-from flareless.reporting import figures
-from flareless.reporting.figures import Result
+from flareless.reporting import figures, findings
+from flareless.reporting.figures import Figure, Result
 from flareless.store import columns, schemas
 from flareless.store.contents import recipes
 from flareless.store.storage import objects
 from flareless.store.store import Store
-from flareless.sun import times
+from flareless.sun import goes, times
 
-_TIMELINE = ("totusjh", "usflux", "r_value")
-_ONE_DECAY = re.compile(r"history:\*_(\d+)h")
+_TIMELINE = {
+    "totusjh": "Unsigned current helicity, TOTUSJH (G²/m)",
+    "usflux": "Unsigned flux, USFLUX (Mx)",
+    "r_value": "Flux near inversion lines, R_VALUE (log Mx)",
+}
 _CANVAS_TRIES = 50
+_MOST_TASKS = 24  # Of one verification, that are drawn.
 
 
 @dataclass(frozen=True)
@@ -38,87 +41,123 @@ class Picture:
     figure: Figure
 
 
-def decay_results(evaluation: Mapping[str, Any]) -> dict[int, Result]:
-    """The results of a sweep over the history's decay time, if that is what this evaluation is."""
-    matches = [_ONE_DECAY.fullmatch(result["features"]) for result in evaluation["results"]]
-    by_hours = {int(match[1]): result for match, result in zip(matches, evaluation["results"], strict=True) if match}
-    return dict(sorted(by_hours.items())) if all(matches) and len(by_hours) > 1 else {}
-
-
 def of_evaluation(evaluation: Mapping[str, Any]) -> Iterator[Picture]:
     results = evaluation["results"]
-    if sweep := decay_results(evaluation):
+    if sweep := findings.decay_results(evaluation):
         caption = "Skill of flare history alone against its decay time, with 95% intervals."
         yield Picture("decay", caption, figures.decay_sweep(sweep))
         return
     ranked = sorted(results, key=lambda result: -(result["metrics"]["peak_tss"]["mean"] or 0))
+    tested = findings.tested(evaluation)
+    event_rate = tested["positives"] / tested["rows"] if tested else None
     for kind, title in (("roc", "ROC"), ("tss", "TSS"), ("precision", "Precision-recall")):
-        caption = f"{title} curve, averaged over folds at equal recall. The dotted line is chance."
-        yield Picture(kind, caption, figures.curve(ranked, kind, evaluation["positives"] / evaluation["rows"]))
+        caption = f"{title} curve, averaged over folds at equal recall. A dotted line is chance."
+        yield Picture(kind, caption, figures.curve(ranked, kind, event_rate))
+    yield from _of_folds(ranked)
+    yield from _of_lassos([result for result in results if result["model"] == "lasso" and "path" in result])
+    if evaluation["fisher"]:
+        caption = "Fisher scores: how well each feature alone parts flaring rows from quiet ones, over all the rows."
+        yield Picture("fisher", caption, figures.bars(dict(list(evaluation["fisher"].items())[:25]), "Fisher score"))
+
+
+def _of_folds(ranked: Sequence[Result]) -> Iterator[Picture]:
     for by, held in (("features", "model"), ("model", "features")):
         sharing = defaultdict(list)
         for result in ranked:
             sharing[result[held]].append(result)
         fixed, compared = max(sharing.items(), key=lambda item: len(item[1]))
-        for metric in ("peak_tss", "pr_auc") * (len(compared) > 1 or (by == "model" and len(results) == 1)):
-            caption = f"{figures.METRIC_NAMES[metric]} in each fold by {by}, for {fixed}."
-            yield Picture(f"{metric}-by-{by}", caption, figures.boxes(compared, by, metric))
-    for number, result in enumerate(result for result in results if result["model"] == "lasso" and "path" in result):
+        if len(compared) > 1 or (by == "model" and len(ranked) == 1):
+            for metric in ("peak_tss", "pr_auc"):
+                caption = f"{figures.METRIC_NAMES[metric]} in each fold by {by}, for {fixed}."
+                yield Picture(f"{metric}-by-{by}", caption, figures.boxes(compared, by, metric))
+
+
+def _of_lassos(lassos: Sequence[Result]) -> Iterator[Picture]:
+    for number, result in enumerate(lassos, 1):
         top = dict(list(result["coefficients"].items())[:10])
         caption = f"The ten largest lasso coefficients for {result['features']}: mean and s.d. over folds."
         means, spreads = {name: one["mean"] for name, one in top.items()}, [one["sd"] for one in top.values()]
-        yield Picture(f"lasso-{number + 1}", caption, figures.bars(means, "Weight per standard deviation", spreads))
-        if len(result["path"]["penalties"]) > 1 and not number:
-            yield Picture(
-                "lasso-path", f"The lasso's mean path for {result['features']}.", figures.lasso_path(result["path"])
-            )
-    if evaluation["fisher"]:
-        caption = "Fisher scores over all the rows. Selection ranks each training part anew."
-        yield Picture("fisher", caption, figures.bars(dict(list(evaluation["fisher"].items())[:25]), "Fisher score"))
+        yield Picture(f"lasso-{number}", caption, figures.bars(means, "Weight per standard deviation", spreads))
+        if number == 1 and len(result["path"]["penalties"]) > 1:
+            caption = f"How the lasso's coefficients for {result['features']} grow as its penalty falls."
+            yield Picture("lasso-path", caption, figures.lasso_path(result["path"]))
 
 
 def of_verification(verification: Mapping[str, Any]) -> Iterator[Picture]:
+    """In-sample forecasts are drawn only if there are no others."""
+    scores = [one for one in verification["scores"] if not one["in_sample"]] or verification["scores"]
+    mark = " (in-sample)" if scores[0]["in_sample"] else ""
+    tasks = defaultdict(list)
+    for one in scores:
+        tasks[wording.task_name(one)].append(one)
+    for name, entries in list(tasks.items())[:_MOST_TASKS]:
+        whole, parts = [one for one in entries if not one["part"]], [one for one in entries if one["part"]]
+        first, title = whole[0], f"{name[0].upper()}{name[1:]}{mark}"
+        if not first["positives"]:
+            continue
+        stem = f"{first['scope'].split()[-1]}-{first['goes_class']}-{first['horizon_h']:g}h"
+        stem += f"-from-{first['lead_h']:g}h" if first["lead_h"] else ""
+        caption = f"Reliability diagram: {name}{mark}, with 95% intervals and the number of forecasts in each tenth."
+        yield Picture(f"{stem}-reliability", caption, figures.reliability(whole, title))
+        if parts:
+            caption = f"Brier skill by {verification['by']}: {name}{mark}, with 95% intervals."
+            yield Picture(f"{stem}-by-{verification['by']}", caption, figures.by_part(parts, title))
     for scope in ("regions", "full disk"):
-        if scores := [one for one in verification["scores"] if one["scope"] == scope and one["positives"]]:
-            for kind, title in (("reliability", "Reliability diagram"), ("roc", "ROC curve")):
-                yield Picture(f"{scope.split()[-1]}-{kind}", f"{title}: {scope}.", figures.verification(scores, kind))
+        named = {
+            f"{one['goes_class']}+ {wording.window_name(one)}, {one['method']}": one
+            for one in sorted(scores, key=lambda one: one["lead_h"])
+            if one["scope"] == scope and one["positives"] and not one["part"]
+        }
+        if named:
+            yield Picture(f"{scope.split()[-1]}-roc", f"ROC curves: {scope}{mark}.", figures.roc(named))
 
 
 def of_store(store: Store, harp: int | None) -> Iterator[Picture]:
-    records, _ = kept_records(store, schemas.ALL_TIME, _TIMELINE)
-    if len(records):
-        yield _timeline(store, records, harp)
+    """The timeline and canvas of `harp`, or else of the HARP that flared most."""
+    records, _ = kept_records(store, schemas.ALL_TIME, list(_TIMELINE))
+    harps, shown = records["harpnum"].unique().to_pylist(), harp
+    if harp is not None and harp not in harps:
+        raise FlarelessError(f"the store has no record of HARP {harp} that passes the quality cuts")
+    if harps:
+        time = columns.array(records, "time")
+        events = Events(store, (int(time[0]), int(time[-1]) + 1))
+        shown = harp or max(harps, key=lambda number: events.of_harps([number]).flux.sum())
+        yield _timeline(records.filter(pc.field("harpnum") == shown), events, shown)
     for recipe in recipes.stored(store):
         if recipe.family == "hmi" and store.keys(f"recipes/{recipe.hash}.npy"):
             _, settings, filters = recipes.load(store, recipe.hash)
             assert filters is not None
             caption = f"The Br channel of the first {min(len(filters), 24)} of {len(filters)} filters of {recipe}."
             yield Picture(f"filters-{recipe.hash[:8]}", caption, figures.filter_grid(filters))
-            yield from _canvas(store, settings, recipe.hash)
+            canvases = list(_canvas(store, settings, recipe.hash, shown))
+            yield from canvases if canvases or harp else _canvas(store, settings, recipe.hash, None)
 
 
-def _timeline(store: Store, records: Any, harp: int | None) -> Picture:
-    time = columns.array(records, "time")
-    events, harps = Events(store, (int(time[0]), int(time[-1]) + 1)), records["harpnum"].unique().to_pylist()
-    if harp is None:
-        harp = max(harps, key=lambda number: events.of_harps([number]).flux.sum())
-    elif harp not in harps:
-        raise FlarelessError(f"the store has no kept record of HARP {harp}")
-    own, flares = records.filter(pc.equal(records["harpnum"], harp)), events.of_harps([harp])
-    time, history = columns.array(own, "time"), np.empty((len(own), len(HISTORY)))
-    events.write_history(columns.array(own, "harpnum"), time, history)
-    series = {name: columns.array(own, name) for name in _TIMELINE}
-    series["history_logflux_12h"] = history[:, HISTORY.index("history_logflux_12h")]
+def _timeline(records: Any, events: Events, harp: int) -> Picture:
+    time, harps = columns.array(records, "time"), columns.array(records, "harpnum")
+    flares, history = events.of_harps([harp]), np.empty((len(time), len(HISTORY)))
+    flares = flares[flares.flux >= goes.C1]
+    events.write_history(harps, time, history)
+    series = {title: columns.array(records, name) for name, title in _TIMELINE.items()}
+    series["Flare history, history_logflux_12h"] = history[:, HISTORY.index("history_logflux_12h")]
     series = {name: values for name, values in series.items() if not np.isnan(values).all()}
-    numbers = ", ".join(map(str, events.regions.get(harp, []))) or "none"
-    caption = f"HARP {harp} (NOAA {numbers}): its {len(flares.peak)} flares and some of its features, in UTC."
-    return Picture("timeline", caption, figures.timeline(time, series, flares.peak, flares.flux))
+    if not np.isnan(events.flaring(harps, time, time + 1, goes.C1)).any():
+        title, count = "Flares", f"{len(flares.peak)} flares"
+    elif len(flares.peak):
+        title, count = "Flares (incomplete)", f"{len(flares.peak)} flares or more, as the lists do not cover all of it"
+    else:
+        title, count = "Flares unknown", "its flares are unknown, as no list covers them"
+    numbers = ", ".join(map(str, events.regions.get(harp, ["unknown"]))) or "none"
+    caption = f"The timeline of HARP {harp} (NOAA {numbers}), in UTC: {count}."
+    return Picture("timeline", caption, figures.timeline(time, series, flares.peak, flares.flux, title))
 
 
-def _canvas(store: Store, settings: Mapping[str, Any], recipe_hash: str) -> Iterator[Picture]:
+def _canvas(store: Store, settings: Mapping[str, Any], recipe_hash: str, harp: int | None) -> Iterator[Picture]:
     """The canvas of a large record whose files can still be read."""
     files = store.table(schemas.SEGMENT_FILES)
     files = files.filter(files["problem"].is_null())
+    if harp:
+        files = files.filter(pc.field("harpnum") == harp)
     keys, needed = columns.record_keys(files), ["Br", "bitmap", *["conf_disambig"] * (settings["mask"] != "bitmap")]
     last = np.flatnonzero(pc.equal(files["segment"], needed[-1]).to_numpy())
     for key in keys[last[np.argsort(-columns.array(files, "size")[last], kind="stable")[:_CANVAS_TRIES]]]:
@@ -130,7 +169,9 @@ def _canvas(store: Store, settings: Mapping[str, Any], recipe_hash: str) -> Iter
         box = bounding_box(region_mask(masks[0]) | (settings["box"] == "whole"))
         drawn = Canvas(settings["native"], settings["size"]).of_field(br, br, br, region_mask(*masks), box)[0]
         when = times.spell(own["Br"]["time"].timestamp() * 1000)
-        caption = f"What the filters see: HARP {own['Br']['harpnum']} at {when}, masked and centred on the canvas."
+        caption = (
+            f"What the filters see: HARP {own['Br']['harpnum']} at {when}, masked. The rest of the canvas is empty."
+        )
         yield Picture(f"canvas-{recipe_hash[:8]}", caption, figures.canvas(drawn))
         return
 

@@ -6,8 +6,8 @@ import base64
 import dataclasses
 import io
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import InitVar, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +19,10 @@ from flareless import progress, rendering
 from flareless.arguments import checked_choice, typed
 from flareless.errors import FlarelessError
 from flareless.features.history import DECAY_HOURS
-from flareless.learn.evaluate import evaluate
+from flareless.forecasting.verification import wording
 from flareless.reporting import figures as drawing
-from flareless.reporting import gallery, published
+from flareless.reporting import findings, gallery, published
+from flareless.reporting.findings import Stored
 from flareless.reporting.gallery import Picture
 from flareless.reporting.status import status
 from flareless.store import outputs, schemas
@@ -34,16 +35,26 @@ PAGE_SUFFIXES = (".html", ".htm")
 
 _SCORES = "scores.csv"
 
-Evaluation = Mapping[str, Any]
 _SHARED_SETTINGS = ("horizon", "goes_class", "folds", "split", "seed", "start", "end", "scale")
+_QUICK_FOLDS = 10  # For the results that nobody asked for.
 
 
-@dataclass(frozen=True)
-class Report:
+@dataclass
+class Report(rendering.Tabular):
+    """`figures` has each of the page's Matplotlib figures, under the names in `captions`. `files` are those saved."""
+
     path: str
     finding: str
     files: list[str]
+    captions: dict[str, str] = field(repr=False)
     simulated: bool
+    drawn: InitVar[dict[str, drawing.Figure]]
+
+    def __post_init__(self, drawn: dict[str, drawing.Figure]) -> None:
+        self.figures = drawn  # No field, so that the result stays plain data for JSON.
+
+    def table_rows(self) -> list[dict[str, str]]:
+        return [{"figure": name, "caption": caption} for name, caption in self.captions.items()]
 
 
 @dataclass(frozen=True)
@@ -72,140 +83,106 @@ def report(
 ) -> Report:
     """Draw the stored results, after computing the cheap ones that are missing.
 
-    With `figures`, each figure and scores.csv are also saved in that folder.
+    A store that has verifications and no evaluations gets a report of those alone. With `figures`, each figure and
+    scores.csv are also saved in that folder.
     """
     destination, opened = Destination.of(out, figures, figure_format), Store.open(store)
-    return write_page(opened, destination, harp, _with_cheap_results(opened))
+    evaluations = results.load(opened)
+    if evaluations or not results.verifications(opened):
+        evaluations += _cheap_results(opened, evaluations)
+    return write_page(opened, destination, harp, evaluations[-MOST_EVALUATIONS:])
 
 
-def write_page(store: Store, to: Destination, harp: int | None, evaluations: Sequence[Evaluation]) -> Report:
-    ordered = sorted(evaluations, key=_prominence)
-    verifications = results.verifications(store)[-MOST_EVALUATIONS:]
-    finding, files = _finding(ordered) or _verified_finding(verifications), list[str]()
-
-    def shown(pictures: Iterator[Picture], prefix: str) -> list[dict[str, str]]:
-        drawn = []
-        for picture in pictures:
-            if store.simulated:  # The mark travels with a figure that is saved on its own.
-                picture.figure.suptitle("simulated data", x=0.99, ha="right", fontsize=7, color=drawing.COLOURS[1])
-            picture.figure.savefig(content := io.BytesIO(), format="svg", metadata={"Date": None})
-            drawn.append({"caption": picture.caption, "svg": base64.b64encode(content.getvalue()).decode()})
-            if to.figures:
-                files.append(str(target := to.figures / f"{prefix}{picture.name}.{to.figure_format}"))
-                with outputs.whole_file(target) as draft:
-                    picture.figure.savefig(draft, format=to.figure_format)
-        return drawn
-
+def write_page(store: Store, to: Destination, harp: int | None, evaluations: Sequence[Stored]) -> Report:
+    ordered = sorted(evaluations, key=findings.prominence)
+    verifications = [findings.completed(one) for one in results.verifications(store)[-MOST_EVALUATIONS:]][::-1]
+    finding = findings.of_evaluations(ordered) or findings.of_verifications(verifications) or findings.NONE
+    about_data, album = bool(ordered or not verifications), _Album(to, store.simulated)
     with matplotlib.rc_context(drawing.STYLE):
-        pictures = shown(gallery.of_store(store, harp), "")
+        pictures = album.add(gallery.of_store(store, harp), "") if about_data or harp else []
         sections = [
-            {
-                "title": _title(evaluation),
-                "pictures": shown(gallery.of_evaluation(evaluation), f"{number}-"),
-                **evaluation,
-            }
-            for number, evaluation in enumerate(ordered, 1)
+            {"pictures": album.add(gallery.of_evaluation(one), f"{number}-"), **one}
+            for number, one in enumerate(ordered, 1)
         ]
         verified = [
-            {"pictures": shown(gallery.of_verification(one), f"verified-{number}-"), **one}
+            {"pictures": album.add(gallery.of_verification(one), f"verified-{number}-"), **one}
             for number, one in enumerate(verifications, 1)
         ]
     if to.figures and ordered:
-        outputs.write_table(scores := to.figures / _SCORES, [_scores(ordered)])
-        files.append(str(scores))
+        outputs.write_table(to.figures / _SCORES, [_scores(ordered)])
+        album.files.append(str(to.figures / _SCORES))
     filters = {"count": "{:,}".format, "file_name": os.path.basename}
     page = rendering.template(__file__, "page.html", filters).render(
         finding=finding,
-        status=status(store=store.root),
+        simulated=store.simulated,
+        status=status(store=store.root) if about_data else None,
         pictures=pictures,
         sections=sections,
         verified=verified,
         comparison=published.comparison([one for one in ordered if one["current"]]),
         their_data=published.DATA,
         metrics=drawing.METRIC_NAMES,
+        findings=findings,
+        wording=wording,
         version=flareless.__version__,
     )
     outputs.write_text(to.page, page)
-    return Report(str(to.page), finding, files, store.simulated)
+    captions = {name: picture.caption for name, picture in album.pictures.items()}
+    drawn = {name: picture.figure for name, picture in album.pictures.items()}
+    return Report(str(to.page), finding, album.files, captions, store.simulated, drawn)
 
 
-def _with_cheap_results(store: Store) -> list[Evaluation]:
-    """The latest results, with the lasso and the decay sweep added on the leading one's task if they are missing."""
-    stored = results.load(store)
-    current = sorted((one for one in stored if one["current"] and not one["settings"]["catalogue"]), key=_prominence)
-    task = {name: current[0]["settings"][name] for name in _SHARED_SETTINGS} if current else {}
+@dataclass
+class _Album:
+    """The page's pictures by name, and the files that they were saved in."""
+
+    to: Destination
+    simulated: bool
+    pictures: dict[str, Picture] = field(default_factory=dict)
+    files: list[str] = field(default_factory=list)
+
+    def add(self, pictures: Iterable[Picture], prefix: str) -> list[Mapping[str, str]]:
+        """Returns each one's caption and image, for the page."""
+        return [self._added(prefix + picture.name, picture) for picture in pictures]
+
+    def _added(self, name: str, picture: Picture) -> Mapping[str, str]:
+        self.pictures[name] = picture
+        if self.simulated:  # The mark travels with a figure that is saved on its own.
+            picture.figure.text(0.995, 0.005, "simulated data", ha="right", fontsize=7, color=drawing.COLOURS[1])
+        if self.to.figures:
+            target = self.to.figures / f"{name}.{self.to.figure_format}"
+            with outputs.whole_file(target) as draft:
+                picture.figure.savefig(draft, format=self.to.figure_format)
+            self.files.append(str(target))
+        content = io.BytesIO()
+        picture.figure.savefig(content, format="svg", metadata={"Date": None})
+        return {"caption": picture.caption, "svg": base64.b64encode(content.getvalue()).decode()}
+
+
+def _cheap_results(store: Store, stored: Sequence[Stored]) -> list[dict[str, Any]]:
+    """The lasso and the decay sweep on the leading result's task, if they are missing."""
+    current = [one for one in stored if one["current"] and not one["settings"]["catalogue"]]
+    task: dict[str, Any] = {"folds": _QUICK_FOLDS}
+    if current:
+        task = {name: min(current, key=findings.prominence)["settings"][name] for name in _SHARED_SETTINGS}
+        task["folds"] = min(task["folds"], _QUICK_FOLDS)
     wanted = []
-    if not any(
-        result["model"] == "lasso" for one in current if not gallery.decay_results(one) for result in one["results"]
-    ):
+    if not any("lasso" in one["settings"]["models"] for one in current if not findings.decay_results(one)):
         wanted.append((["physical+history", "physical", "history"], ["ridge", "lasso"]))
-    if not any(map(gallery.decay_results, current)):
+    if not any(map(findings.decay_results, current)):
         wanted.append((list(DECAY_SETS), ["ridge"]))
+    added = []
     for features, models in wanted if store.has(schemas.RECORDS) else ():
         try:
-            stored.append(
-                dataclasses.asdict(evaluate(features, store=store.root, model=models, **task)) | {"current": True}
-            )
+            evaluation = flareless.evaluate(features, store=store.root, model=models, **task)
         except FlarelessError as error:
             progress.log.warning("The report has no results for %s: %s", features[0], error)
-    return list(stored[-MOST_EVALUATIONS:])
+        else:
+            added.append(dataclasses.asdict(evaluation) | {"current": True})
+    return added
 
 
-def _prominence(evaluation: Evaluation) -> tuple[Any, ...]:
-    """Current results come first, and among them the strictest test of the usual task."""
-    settings = evaluation["settings"]
-    lenient = (settings["split"] == "row", settings["protocol"] != "strict")
-    special = (bool(gallery.decay_results(evaluation)), settings["catalogue"] == "ready-made")
-    return not evaluation["current"], *special, *lenient, settings["horizon"] != 24, not settings["recipes"]
-
-
-def _title(evaluation: Evaluation) -> str:
-    settings = evaluation["settings"]
-    task = f"{settings['goes_class']} and above within {settings['horizon']:g} h"
-    if settings["catalogue"]:
-        task = f"{settings['catalogue'].capitalize()} catalogue"
-    features = "history by decay time" if gallery.decay_results(evaluation) else ", ".join(settings["features"])
-    return f"{task}: {features} ({', '.join(settings['models'])}; {settings['protocol']}, by {settings['split']})"
-
-
-def _finding(evaluations: Sequence[Evaluation]) -> str:
-    """Of the first result that the user asked for, not the best: the best of many is biased upward."""
-    scored = [one for one in evaluations if one["metrics"]["tss"]["mean"] is not None]
-    if not scored:
-        return ""
-    evaluation = scored[0]
-    settings, result, tss = evaluation["settings"], evaluation["results"][0], evaluation["metrics"]["tss"]
-    tested = {
-        "harp": "regions that it had not seen",
-        "time": "later regions",
-        "row": "random rows of regions that it had seen",
-    }
-    interval = "" if tss["low"] is None else f" (95% interval {tss['low']:.2f} to {tss['high']:.2f})"
-    among = f" in the {settings['catalogue']} catalogue" if settings["catalogue"] else ""
-    return (
-        f"On {'simulated ' * evaluation['simulated']}{tested[settings['split']]}{among}, "
-        f"{result['model']} with "
-        f"{result['features']} features forecast flares of class {settings['goes_class']} and above within "
-        f"{settings['horizon']:g} hours with a true skill statistic of {tss['mean']:.2f}{interval}"
-        f"{'' if evaluation['current'] else ', before the data last changed'}."
-    )
-
-
-def _verified_finding(verifications: Sequence[Mapping[str, Any]]) -> str:
-    scores = [
-        one for latest in verifications[-1:] for one in latest["scores"] if one["metrics"]["bss"]["mean"] is not None
-    ]
-    if not scores:
-        return "This store has no scores yet: they take records, a flare list and enough flaring regions."
-    one = max(scores, key=lambda one: (one["goes_class"] == "M", one["horizon_h"] == 24, one["scope"] == "full disk"))
-    return (
-        f"In “{verifications[-1]['source']}”, the {one['rows']:,} forecasts for the {one['scope']}, of class "
-        f"{one['goes_class']} and above within {one['horizon_h']:g} hours, have a Brier skill of "
-        f"{one['metrics']['bss']['mean']:.2f}."
-    )
-
-
-def _scores(evaluations: Sequence[Evaluation]) -> pa.Table:
+def _scores(evaluations: Sequence[Stored]) -> pa.Table:
     return pa.Table.from_pylist(
         [
             {"section": number, "simulated": evaluation["simulated"]}

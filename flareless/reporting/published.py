@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from flareless.reporting import findings
+
 JONAS, BOBRA = "Jonas et al. (2018)", "Bobra and Couvidat (2015)"
 DATA = {
     JONAS: "1,256,700 records of 2182 HARPs from May 2010 to May 2014, with HARPs that have no NOAA number, 25 "
@@ -46,7 +48,8 @@ def comparison(evaluations: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]
             if task != (figure.horizon, figure.catalogue, "M") or evaluation["simulated"]:
                 continue
             name = figure.catalogue or f"{figure.horizon:g} h"
-            way = f"{name}, {settings['protocol']} protocol, by {settings['split']}"
+            way = f"{name}, {settings['protocol']} protocol, {findings.split_name(evaluation)}"
+            tested = findings.tested(evaluation) or {"rows": None, "positives": None}
             for result in evaluation["results"]:
                 ours = result["metrics"][figure.metric]
                 if ours["mean"] is not None and (way not in best or ours["mean"] > best[way]["ours"]["mean"]):
@@ -56,8 +59,8 @@ def comparison(evaluations: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]
                         "metric": figure.metric,
                         "ours": {key: value for key, value in ours.items() if key != "folds"},
                         "published": f"{figure.value:.2f}",
-                        "rows": evaluation["rows"],
-                        "positives": evaluation["positives"],
+                        "rows": tested["rows"],
+                        "positives": tested["positives"],
                     }
         rows += best.values()
     return rows

@@ -1,61 +1,63 @@
-"""Scores of probability forecasts, with intervals from resampled blocks of rows."""
+"""The scores of one method's forecasts of one task."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import functools
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from flareless.learn.data.labels import DISK, Events
-from flareless.learn.skill import metrics
-from flareless.learn.skill.metrics import Ranking
-from flareless.learn.skill.scoring import FEWEST_FLARING, RECALLS, plain
+from flareless.learn.skill import intervals, metrics
 from flareless.store.columns import Array
-from flareless.store.schemas import DAY
 
-ROTATION = 27 * DAY
-_RESAMPLES = 1000
-_RELIABILITY_EDGES = np.linspace(0, 1, 11)[1:-1]
+_TENTHS = np.linspace(0, 1, 11)[1:-1].round(1)
 
 
-def blocks_of(events: Events, harps: Array, time: Array) -> Array:
-    """Rows that rise and fall together: a group of regions, or for the full disk one solar rotation."""
-    return np.where(harps == DISK, time // ROTATION, events.groups(harps))
+@dataclass(frozen=True)
+class Scored:
+    """`blocks` numbers the rows that rise and fall together. A probability of `threshold` or more is a yes."""
 
+    probability: Array
+    label: Array
+    blocks: Array
+    threshold: float
 
-def _interval(values: Array, possible: tuple[float, float] = (-np.inf, np.inf)) -> dict[str, Any]:
-    drawn = values[1:][~np.isnan(values[1:])]
-    low, high = values[0] + np.percentile(drawn - drawn.mean(), [2.5, 97.5]) if len(drawn) else (np.nan, np.nan)
-    low, high = np.clip([low, high], *possible)
-    return {"mean": plain(values[0]), "low": plain(low), "high": plain(high)}
+    def __getitem__(self, rows: Array) -> Scored:
+        return Scored(self.probability[rows], self.label[rows], self.blocks[rows], self.threshold)
 
+    @functools.cached_property
+    def estimate(self) -> Any:
+        return intervals.of_forecasts(self.probability, self.label, self.blocks, self.threshold)
 
-def score(p: Array, label: Array, blocks: Array, baselines: Mapping[str, Array], threshold: float) -> dict[str, Any]:
-    """A forecast beside its baselines on the same rows. `gain` is the forecast's score less the baseline's, paired."""
-    distinct, block = np.unique(blocks, return_inverse=True)
-    resamples = _RESAMPLES * (len(np.unique(block[label])) >= FEWEST_FLARING)
-    drawn = np.random.RandomState(0).multinomial(len(distinct), np.full(len(distinct), 1 / len(distinct)), resamples)
-    draws = np.vstack([np.ones(len(distinct)), drawn])
-    ranking, compared = Ranking.of(p, label), {}
-    ours = metrics.resampled(ranking, p, label, block, draws, threshold, p)
-    for name, baseline in baselines.items():
-        theirs = metrics.resampled(Ranking.of(baseline, label), baseline, label, block, draws, threshold, baseline)
-        compared[name] = {
-            "metrics": {metric: _interval(values, metrics.RANGES[metric]) for metric, values in theirs.items()},
-            "gain": {metric: _interval(ours[metric] - theirs[metric]) for metric in ("bss", "peak_tss", "pr_auc")},
+    def less(self, other: Scored) -> dict[str, Any]:
+        """The paired difference in each score."""
+        return dict(self.estimate.less(other.estimate).summary())
+
+    def summary(self) -> dict[str, Any]:
+        yes = self.probability >= self.threshold
+        cells = {"hits": yes & self.label, "misses": ~yes & self.label}
+        cells |= {"false_alarms": yes & ~self.label, "correct_nulls": ~yes & ~self.label}
+        return {
+            "rows": len(self.label),
+            "positives": int(self.label.sum()),
+            "expected": float(self.probability.sum()),
+            "threshold": self.threshold,
+            "contingency": {name: int(rows.sum()) for name, rows in cells.items()},
+            "metrics": self.estimate.summary(),
         }
-    bins = _RELIABILITY_EDGES.searchsorted(p, "right")
-    roc = plain([RECALLS, ranking.curves(RECALLS)[0]]) if ranking.defined else [[], []]
-    return {
-        "rows": len(p),
-        "positives": int(label.sum()),
-        "threshold": threshold,
-        "metrics": {metric: _interval(values, metrics.RANGES[metric]) for metric, values in ours.items()},
-        "baselines": compared,
-        "reliability": [
-            {"forecast": float(p[rows].mean()), "observed": float(label[rows].mean()), "rows": int(rows.sum())}
-            for rows in (bins == index for index in np.unique(bins))
-        ],
-        "roc": dict(zip(("recall", "false_alarm_rate"), roc, strict=True)),
-    }
+
+    def curves(self) -> dict[str, Any]:
+        """Reliability in tenths of probability, and the ROC curve."""
+        tenth, reliability = _TENTHS.searchsorted(self.probability, "right"), []
+        for index in np.unique(tenth).tolist():
+            own = self[tenth == index]
+            rate = intervals.of_rate(own.label, own.blocks)
+            reliability.append(
+                {"from": index / 10, "forecast": float(own.probability.mean()), "rows": len(own.label)}
+                | {"observed": rate["mean"], "low": rate["low"], "high": rate["high"]}
+            )
+        ranking, roc = metrics.Ranking.of(self.probability, self.label), [[], []]
+        if ranking.defined:
+            roc = intervals.plain([metrics.RECALLS, ranking.curves(metrics.RECALLS)[0]])
+        return {"reliability": reliability, "roc": {"recall": roc[0], "false_alarm_rate": roc[1]}}
