@@ -7,8 +7,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import matplotlib.figure
+import numpy as np
 from matplotlib import dates
 from matplotlib.ticker import MaxNLocator
 
