@@ -136,7 +136,6 @@ def of_store(store: Store, harp: int | None) -> Iterator[Picture]:
 def _timeline(records: Any, events: Events, harp: int) -> Picture:
     time, harps = columns.array(records, "time"), columns.array(records, "harpnum")
     flares, history = events.of_harps([harp]), np.empty((len(time), len(HISTORY)))
-    flares = flares[flares.flux >= goes.C1]
     events.write_history(harps, time, history)
     series = {title: columns.array(records, name) for name, title in _TIMELINE.items()}
     series["Flare history, history_logflux_12h"] = history[:, HISTORY.index("history_logflux_12h")]

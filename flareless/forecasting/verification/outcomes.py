@@ -39,23 +39,18 @@ class Outcomes:
     """Each row is judged on its own `scale`. `series` is the store whose HARP numbers are meant."""
 
     def __init__(self, store: Store, series: Store, rows: pa.Table) -> None:
-        time, targets = columns.array(rows, "time"), columns.array(rows, "target")
-        self._store, self._series = store, series
-        self._period = (int(time.min()), int(time.max()) + DAY)
-        self._numbers = (-np.unique(targets[targets < DISK])).tolist()
-        self.events = {scale: self._events(scale) for scale in rows["scale"].unique().to_pylist()}
-        self._any = next(iter(self.events.values()))
-
-    def _events(self, scale: str) -> Events:
-        events = Events(self._store, self._period, scale or None, regions=self._series)
-        events.regions |= {-number: [number] for number in self._numbers}
-        return events
+        time = columns.array(rows, "time")
+        self._store, self._series, self._period = store, series, (int(time.min()), int(time.max()) + DAY)
+        scales = rows["scale"].unique().to_pylist()
+        self.events = {scale: Events(store, self._period, scale or None, regions=series) for scale in scales}
+        self._any = self.events[scales[0]]
 
     def scales(self, rows: pa.Table) -> list[str]:
         return sorted({self.events[scale].scale for scale in rows["scale"].unique().to_pylist()})
 
     def without_regions(self, rows: pa.Table) -> int:
-        return int((~np.isin(columns.array(rows, "target"), [DISK, *self._any.regions])).sum())
+        targets = columns.array(rows, "target")
+        return int((~np.isin(targets[targets > 0], list(self._any.regions))).sum())
 
     def flared(self, rows: pa.Table, task: Task, earlier: int = 0) -> Array:
         """1 or 0 for each window, or for the one `earlier` milliseconds before it. NaN where no list covers it."""
@@ -113,15 +108,14 @@ class Outcomes:
         time, targets = columns.array(rows, "time"), columns.array(rows, "target")
         counts = {"flares": 0, "without_forecast": 0, "without_region": 0}
         for events, own in self._by_scale(rows):
-            flares = events.of_harps([DISK])
-            flares = flares[flares.flux >= task.least]
+            flares = events.flares[events.flares.flux >= task.least]
             firsts, lasts = time[own].searchsorted(flares.peak - task.span), time[own].searchsorted(flares.peak)
             in_window, forecast = lasts > firsts, targets[own]
             for first, last, number in zip(firsts[in_window], lasts[in_window], flares.noaa_ar[in_window], strict=True):
                 counts["flares"] += 1
                 if not number:
                     counts["without_region"] += 1
-                elif not any(number in events.regions.get(one, ()) for one in set(forecast[first:last].tolist())):
+                elif not any(number in events.numbers(one) for one in set(forecast[first:last].tolist())):
                     counts["without_forecast"] += 1
         return counts
 
