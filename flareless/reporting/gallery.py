@@ -10,10 +10,8 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from flareless.errors import BadInput, FlarelessError
-from flareless.features.canvas import Canvas, bounding_box, region_mask
+from flareless.errors import FlarelessError
 from flareless.features.history import NAMES as HISTORY
-from flareless.fits.image import FitsImage
 from flareless.forecasting.verification import wording
 from flareless.learn.data.dataset import kept_records
 from flareless.learn.data.labels import Events
@@ -21,9 +19,9 @@ from flareless.reporting import figures, findings
 from flareless.reporting.figures import Figure, Result
 from flareless.store import columns, schemas
 from flareless.store.contents import recipes
-from flareless.store.storage import objects
 from flareless.store.store import Store
 from flareless.sun import goes, times
+from flareless.sun.slots import Selection
 
 _TIMELINE = {
     "totusjh": "Unsigned current helicity, TOTUSJH (G²/m)",
@@ -125,12 +123,7 @@ def of_store(store: Store, harp: int | None) -> Iterator[Picture]:
         yield _timeline(records.filter(pc.field("harpnum") == shown), events, shown)
     for recipe in recipes.stored(store):
         if recipe.family == "hmi" and store.keys(f"recipes/{recipe.hash}.npy"):
-            _, settings, filters = recipes.load(store, recipe.hash)
-            assert filters is not None
-            caption = f"The Br channel of the first {min(len(filters), 24)} of {len(filters)} filters of {recipe}."
-            yield Picture(f"filters-{recipe.hash[:8]}", caption, figures.filter_grid(filters))
-            canvases = list(_canvas(store, settings, recipe.hash, shown))
-            yield from canvases if canvases or harp else _canvas(store, settings, recipe.hash, None)
+            yield from _of_bank(store, recipe, shown, or_another=harp is None)
 
 
 def _timeline(records: Any, events: Events, harp: int) -> Picture:
@@ -151,33 +144,27 @@ def _timeline(records: Any, events: Events, harp: int) -> Picture:
     return Picture("timeline", caption, figures.timeline(time, series, flares.peak, flares.flux, title))
 
 
-def _canvas(store: Store, settings: Mapping[str, Any], recipe_hash: str, harp: int | None) -> Iterator[Picture]:
-    """The canvas of a large record whose files can still be read."""
-    files = store.table(schemas.SEGMENT_FILES)
-    files = files.filter(files["problem"].is_null())
-    if harp:
-        files = files.filter(pc.field("harpnum") == harp)
-    keys, needed = columns.record_keys(files), ["Br", "bitmap", *["conf_disambig"] * (settings["mask"] != "bitmap")]
-    last = np.flatnonzero(pc.equal(files["segment"], needed[-1]).to_numpy())
-    for key in keys[last[np.argsort(-columns.array(files, "size")[last], kind="stable")[:_CANVAS_TRIES]]]:
-        own = {file["segment"]: file for file in files.filter(keys == key).to_pylist()}
-        try:
-            br, *masks = _pixels(store, [own[name] for name in needed])
-        except (KeyError, BadInput, OSError):
-            continue
-        box = bounding_box(region_mask(masks[0]) | (settings["box"] == "whole"))
-        drawn = Canvas(settings["native"], settings["size"]).of_field(br, br, br, region_mask(*masks), box)[0]
-        when = times.spell(own["Br"]["time"].timestamp() * 1000)
-        caption = (
-            f"What the filters see: HARP {own['Br']['harpnum']} at {when}, masked. The rest of the canvas is empty."
-        )
-        yield Picture(f"canvas-{recipe_hash[:8]}", caption, figures.canvas(drawn))
+def _of_bank(store: Store, recipe: recipes.StoredRecipe, harp: int | None, or_another: bool) -> Iterator[Picture]:
+    """Its filters, and the canvas of the HARP's largest record whose files can still be read."""
+    from flareless.featurizing.families.banks import HmiBank
+    from flareless.featurizing.plan import make_plan
+    from flareless.featurizing.reading.patch import Slot
+
+    bank = HmiBank.load(store, recipe.hash)
+    caption = f"The Br channel of the first {min(len(bank.filters), 24)} of {len(bank.filters)} filters of {recipe}."
+    yield Picture(f"filters-{recipe.hash[:8]}", caption, figures.filter_grid(bank.filters))
+    with_images = store.table(schemas.SEGMENT_FILES, ["harpnum"])["harpnum"].unique().to_pylist()
+    harps = [harp] if harp in with_images else []
+    if not harps and or_another:
+        harps = with_images[:_CANVAS_TRIES]
+    if not harps:
         return
-
-
-def _pixels(store: Store, files: Sequence[Mapping[str, Any]]) -> list[columns.Array]:
-    uris = [store.uri(file["copy"]) if file["copy"] else file["source"] for file in files]
-    images = [FitsImage.from_bytes(objects.read(uri)).pixels() for uri in uris]
-    if len({image.shape for image in images}) > 1:
-        raise BadInput("the segments differ in shape")
-    return images
+    records = make_plan(store, [bank], Selection(harps=tuple(sorted(harps)))).records
+    for fields in records.sort_by([("Br_size", "descending")])[:_CANVAS_TRIES].to_pylist():
+        try:
+            drawn = Slot([]).add(fields, ()).canvas(bank.canvas).pixels[0]
+        except (FlarelessError, OSError):
+            continue
+        caption = f"What the filters see of HARP {fields['harpnum']} at {times.spell(fields['time'])}. "
+        yield Picture(f"canvas-{recipe.hash[:8]}", caption + "The rest of the canvas is empty.", figures.canvas(drawn))
+        return

@@ -1,6 +1,7 @@
 import os
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -54,7 +55,7 @@ def test_the_page_opens_offline_and_fits(demo, opened, width):
     assert "simulated" in page.inner_text(".warning")
     captions = " ".join(page.locator("figcaption").all_inner_texts())
     for part in (
-        "its",
+        "The timeline of HARP",
         "filters of",
         "canvas",
         "ROC",
@@ -67,6 +68,37 @@ def test_the_page_opens_offline_and_fits(demo, opened, width):
         "Fisher",
     ):
         assert part in captions
+
+
+def test_the_report_draws_the_harp_asked_for_and_gives_its_figures(demo, tmp_path):
+    harp = Store(demo["store"]).table(schemas.RECORDS)["harpnum"].unique()[3].as_py()
+    report = flareless.report(tmp_path / "r.html", store=demo["store"], harp=harp)
+    (canvas,) = (name for name in report.figures if name.startswith("canvas"))
+    assert f"HARP {harp} " in report.captions[canvas] and f"HARP {harp} " in report.captions["timeline"]
+    axes = report.figures[canvas].axes[0]
+    filled = np.flatnonzero(np.any(axes.images[0].get_array(), axis=0))
+    left, right = axes.get_xlim()
+    assert left < filled[0] and filled[-1] < right and right - left < 2 * len(filled)
+    assert report.to_pandas()["figure"].tolist() == list(report.figures)
+    assert report.figures["1-roc"]._repr_png_().startswith(b"\x89PNG")
+
+
+def test_a_split_in_time_is_described_by_its_test_part(store, tmp_path, opened):
+    write_rows(store, harps=80)
+    evaluation = flareless.evaluate(store=store, split="time", folds=1, predictions=tmp_path / "p.parquet")
+    tested = pd.read_parquet(tmp_path / "p.parquet")
+    first, last = (f"{time:%F}" for time in (tested["time"].min(), tested["time"].max()))
+    report = flareless.report(tmp_path / "r.html", store=store)
+    page = opened(report.path, 360)
+    assert f"({first} to {last})" in report.finding and len(tested) < evaluation.rows / 2
+    assert f"{len(tested):,} rows from {first} to {last}, of which {tested['label'].sum()} " in page.inner_text("body")
+    assert report.figures["1-precision"].axes[0].lines[-1].get_ydata()[0] == pytest.approx(tested["label"].mean())
+    misses, alarms = (row.inner_text() for row in page.locator(".worst[open] tbody tr:first-child").all())
+    for shown, worst in (
+        (misses, tested[tested["label"] == 1].nsmallest(1, "probability")),
+        (alarms, tested[tested["label"] == 0].nlargest(1, "probability")),
+    ):
+        assert f"{worst['probability'].item():.1%}" in shown and "HARP " in shown
 
 
 @pytest.mark.parametrize("kind", ["pdf", "svg"])
@@ -92,7 +124,8 @@ def test_figures_and_scores_are_saved_and_names_stay_text(store, tmp_path, opene
 
 def test_a_store_without_scores_still_gets_a_page(data, store, tmp_path):
     flareless.ingest("images", data / "sharp/harp377", store=store)
-    assert "no scores yet" in flareless.report(tmp_path / "r.html", store=store).finding
+    report = flareless.report(tmp_path / "r.html", store=store, harp=377)
+    assert "no scores yet" in report.finding and "its flares are unknown" in report.captions["timeline"]
 
 
 @pytest.mark.parametrize(
