@@ -48,16 +48,15 @@ class Comparison:
         self.differences.sort(key=lambda one: one["in_sample"])
 
     def _add_task(self, task: Task, tables: list[pa.Table]) -> None:
-        if _method(tables[0]) not in self.mine:
-            self.unshared += sum(map(len, tables))
-            return
         tables = [self._labelled(methods.aligned(table, tables[0]), task) for table in tables]
         tables = [table for table in tables if len(table)]
-        shared = methods.shared(tables) if tables else []
-        if shared and not len(shared[0]):
-            groups = [[table] for table in tables]  # With no window in common, each is scored by itself.
-        else:
-            groups = [shared] if shared else []
+        if not tables or _method(tables[0]) not in self.mine:
+            self.unshared += sum(map(len, tables))
+            return
+        shared = methods.shared(tables)
+        groups = [[table] for table in tables]  # With no window in common, each is scored by itself.
+        if len(shared[0]):
+            groups = [shared]
             self.unshared += sum(map(len, tables)) - sum(map(len, shared))
         issued = {_method(table): table for table in tables}
         for group in groups:

@@ -90,7 +90,7 @@ def verify(
     scale: str | None = None,
     nrt: bool | None = None,
     day_first: bool | None = None,
-    column: Mapping[str, str] | Sequence[str] = (),
+    column: Mapping[str, str] | Sequence[str] | str = (),
 ) -> Verified:
     """Score files or a data frame of forecasts beside climatology and persistence, and keep the result for the report.
 

@@ -14,11 +14,11 @@ def region_on(days):
 
 @pytest.fixture
 def flared(store, tmp_path):
-    """Whether each day from 2012-01-01 has an M1.0 flare, in that day's region. Region 11500 is HARP 500."""
+    """Whether each day from 2012-01-01 has an M2.0 flare, in that day's region. Region 11500 is HARP 500."""
     days = pd.date_range("2012-01-01", DAYS[-1] + pd.Timedelta(2, "D"))
     flared = pd.Series(np.random.default_rng(0).random(len(days)) < 0.25, days)
-    flares = {"peak": days[flared] + pd.Timedelta(5, "h"), "class": "M1.0", "region": region_on(days[flared])}
-    covered = {"start": "2012-01-01", "end": days[-1] + pd.Timedelta(1, "D"), "whole_sun": True}
+    flares = {"peak": days[flared] + pd.Timedelta(5, "h"), "class": "M2.0", "region": region_on(days[flared])}
+    covered = {"start": "2012-01-01", "end": days[-1] + pd.Timedelta(1, "D"), "whole_sun": True, "floor": "M"}
     flareless.ingest("flares", pd.DataFrame(flares), store=store, **covered)
     numbers = range(region_on(days)[0], region_on(days)[-1] + 1)
     (tmp_path / "map.txt").write_text("HARPNUM NOAA_ARS\n" + "".join(f"{n - 11000} {n}\n" for n in numbers))

@@ -78,7 +78,7 @@ def test_bad_and_unknown_rows_are_counted(rows, store):
 
 
 def test_each_forecast_is_verified_on_its_own_flux_scale(rows, flared, store):
-    rows = rows.assign(goes_class="M1.2")
+    rows = rows.assign(goes_class="M2.5")
     result = flareless.verify(rows.assign(flux_scale="science"), against=rows, store=store)
     assert [one["positives"] for one in result.scores] == [flared[DAYS].sum(), 0]
     assert "flux scale that it forecast" in result.notes[0]
