@@ -39,11 +39,12 @@ class Outcomes:
     """Each row is judged on its own `scale`. `series` is the store whose HARP numbers are meant."""
 
     def __init__(self, store: Store, series: Store, rows: pa.Table) -> None:
-        time = columns.array(rows, "time")
-        self._store, self._series, self._period = store, series, (int(time.min()), int(time.max()) + DAY)
-        scales = rows["scale"].unique().to_pylist()
-        self.events = {scale: Events(store, self._period, scale or None, regions=series) for scale in scales}
-        self._any = self.events[scales[0]]
+        self._store, self._series, self._period = store, series, _period_of(rows)
+        self.events = {
+            scale: Events(store, _period_of(rows.filter(pc.field("scale") == scale)), scale or None, regions=series)
+            for scale in rows["scale"].unique().to_pylist()
+        }
+        self._any = next(iter(self.events.values()))
 
     def scales(self, rows: pa.Table) -> list[str]:
         return sorted({self.events[scale].scale for scale in rows["scale"].unique().to_pylist()})
@@ -137,6 +138,11 @@ class Outcomes:
         turned = np.where((target == targets) & (time - then < 14 * DAY), (time - then) / DAY * _DEGREES_A_DAY, np.nan)
         given = columns.array(rows, "longitude")
         return np.where(np.abs(given) <= 180, given, longitude + turned)
+
+
+def _period_of(rows: pa.Table) -> tuple[int, int]:
+    time = columns.array(rows, "time")
+    return int(time.min()), int(time.max()) + DAY
 
 
 def _trailing_mean(closed: Array, labels: Array, at: Array) -> Array:

@@ -33,7 +33,11 @@ def side_by_side(scores: Sequence[Any], differences: Sequence[Any]) -> Iterator[
     pairs: dict[tuple[Any, ...], list[Any]] = {}
     for pair in differences:
         pairs.setdefault(identity(pair), []).append(pair)
-    return ((list(methods), pairs.get(key, [])) for key, methods in itertools.groupby(scores, identity))
+    for key, entries in itertools.groupby(scores, identity):
+        if key in pairs:
+            yield list(entries), pairs[key]
+        else:  # Methods that share no window each have their own baselines.
+            yield from (([one], []) for one in entries)
 
 
 def asides(verified: Mapping[str, Any]) -> Iterator[str]:
