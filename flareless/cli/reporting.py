@@ -15,10 +15,10 @@ app = typer.Typer()
 @app.command()
 def report(
     context: typer.Context,
-    out: Annotated[str, Option(help="The page to write.")] = "report.html",
+    out: Annotated[str | None, Option(help="The page to write.")] = None,
     store: o.Store = None,
     figures: Annotated[str | None, Option(help="Also save each figure, and scores.csv, in this folder.")] = None,
-    figure_format: Annotated[str, Option(help="pdf or svg.")] = "pdf",
+    figure_format: Annotated[str | None, Option(help="pdf or svg.")] = None,
     harp: Annotated[
         int | None, Option(help="The HARP whose timeline and canvas are drawn. [default: the most active]")
     ] = None,

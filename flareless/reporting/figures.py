@@ -137,9 +137,11 @@ def lasso_path(path: Result) -> Figure:
 
 
 def _with_intervals(axes: Any, x: Any, metrics: Sequence[Result], colour: str, label: str | None = None) -> None:
+    """A point that has no interval is hollow."""
     mean, low, high = (np.array([one.get(key) for one in metrics], float) for key in ("mean", "low", "high"))
     axes.vlines(x, low, high, color=colour, alpha=0.5, linewidth=1.2)
     axes.plot(x, mean, "o-", color=colour, label=label, markersize=3.5, linewidth=1.2)
+    axes.plot(x, np.where(np.isnan(low), mean, np.nan), "o", color=colour, markerfacecolor="white", markersize=4.5)
 
 
 def decay_sweep(by_hours: Mapping[int, Result]) -> Figure:

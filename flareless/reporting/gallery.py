@@ -28,6 +28,7 @@ _TIMELINE = {
     "usflux": "Unsigned flux, USFLUX (Mx)",
     "r_value": "Flux near inversion lines, R_VALUE (log Mx)",
 }
+_BARS = "Bars are 95% intervals. A hollow point has too few flares, or quiet windows, for one."
 _CANVAS_TRIES = 50
 _MOST_TASKS = 24  # Of one verification, that are drawn.
 
@@ -95,10 +96,10 @@ def of_verification(verification: Mapping[str, Any]) -> Iterator[Picture]:
             continue
         stem = f"{first['scope'].split()[-1]}-{first['goes_class']}-{first['horizon_h']:g}h"
         stem += f"-from-{first['lead_h']:g}h" if first["lead_h"] else ""
-        caption = f"Reliability diagram: {name}{mark}, with 95% intervals and the number of forecasts in each tenth."
+        caption = f"Reliability diagram: {name}{mark}, over the number of forecasts in each tenth. {_BARS}"
         yield Picture(f"{stem}-reliability", caption, figures.reliability(whole, title))
         if parts:
-            caption = f"Brier skill by {verification['by']}: {name}{mark}, with 95% intervals."
+            caption = f"Brier skill by {verification['by']}: {name}{mark}. {_BARS}"
             yield Picture(f"{stem}-by-{verification['by']}", caption, figures.by_part(parts, title))
     for scope in ("regions", "full disk"):
         named = {

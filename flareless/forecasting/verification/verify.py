@@ -157,12 +157,12 @@ def _as_frame(given: Any) -> Any:
 
 
 def _read(given: Any, store: Store, layout: headings.Layout, day_first: bool | None) -> _Given:
-    if isinstance(given, str) and given.lower() == "noaa" and not os.path.exists(given):
+    paths = [_as_frame(one) for one in inputs.one_or_many(_as_frame(given))]
+    if len(paths) == 1 and isinstance(paths[0], str) and paths[0].lower() == "noaa" and not os.path.exists(paths[0]):
         rows = readers.of_noaa(store.table(schemas.NOAA_FORECASTS))
         if not len(rows):
             raise FlarelessError("the store has none of NOAA's forecasts; run `flareless ingest forecasts PATH`")
         return _Given(readers.NOAA, readers.Reading(rows))
-    paths = [_as_frame(one) for one in inputs.one_or_many(_as_frame(given))]
     files = inputs.listed(paths, store.root)
     reading = readers.read(files, layout, day_first)
     above_one = reading.above_one

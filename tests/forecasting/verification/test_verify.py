@@ -48,7 +48,9 @@ def test_later_days_are_scored_apart_and_their_baselines_know_only_the_past(rows
     first, third = flareless.verify(pd.concat([rows.assign(lead_h=0), rows.assign(lead_h=48)]), store=store).scores
     assert (first["lead_h"], third["lead_h"]) == (0, 48)
     assert third["metrics"]["bss"]["mean"] == bss(flared[DAYS + 2 * DAY], rows["probability"])
-    assert third["baselines"]["persistence"]["metrics"]["bss"]["mean"] == bss(flared[DAYS + 2 * DAY], flared[DAYS - DAY])
+    assert third["baselines"]["persistence"]["metrics"]["bss"]["mean"] == bss(
+        flared[DAYS + 2 * DAY], flared[DAYS - DAY]
+    )
 
 
 def test_a_window_that_no_list_covers_is_not_scored_even_if_it_flared(rows, flared, store):
