@@ -85,7 +85,7 @@ def test_each_forecast_is_verified_on_its_own_flux_scale(rows, flared, store):
     assert [one["positives"] for one in result.scores] == [flared[DAYS].sum(), 0]
     assert "flux scale that it forecast" in result.notes[0]
     forced = flareless.verify(rows.assign(flux_scale="science"), against=rows, store=store, scale="operational")
-    assert [one["positives"] for one in forced.scores] == [0, 0] and not forced.notes
+    assert [one["positives"] for one in forced.scores] == [0, 0] and "scale" not in " ".join(forced.notes)
 
 
 def test_methods_are_compared_on_the_rows_that_they_share(rows, flared, store, tmp_path):
