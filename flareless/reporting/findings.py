@@ -28,7 +28,7 @@ def in_time_order(evaluation: Stored) -> bool:
 
 def tested(evaluation: Stored) -> Stored | None:
     """The `rows` and `positives` that the scores are of. Earlier releases did not count them for a split in time."""
-    return evaluation["counts"].get("test") if in_time_order(evaluation) else evaluation
+    return evaluation["counts"].get("tested") if in_time_order(evaluation) else evaluation
 
 
 def split_name(evaluation: Stored) -> str:

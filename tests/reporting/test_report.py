@@ -95,10 +95,11 @@ def test_a_split_in_time_is_described_by_its_test_part(store, tmp_path, opened):
     assert report.figures["1-precision"].axes[0].lines[-1].get_ydata()[0] == pytest.approx(tested["label"].mean())
     misses, alarms = (row.inner_text() for row in page.locator(".worst[open] tbody tr:first-child").all())
     for shown, worst in (
-        (misses, tested[tested["label"] == 1].nsmallest(1, "probability")),
-        (alarms, tested[tested["label"] == 0].nlargest(1, "probability")),
+        (misses, evaluation.results[0]["misses"][0]),
+        (alarms, tested[tested["label"] == 0].nlargest(1, "probability").iloc[0]),
     ):
-        assert f"{worst['probability'].item():.1%}" in shown and "HARP " in shown
+        assert f"{worst['probability']:.1%}" in shown and f"HARP {worst['harpnum']}" in shown
+    assert evaluation.results[0]["misses"][0]["flare_class"] in misses
 
 
 @pytest.mark.parametrize("kind", ["pdf", "svg"])

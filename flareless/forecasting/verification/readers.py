@@ -16,8 +16,8 @@ from flareless.archive.ingest import flare_tables, noaa_forecasts
 from flareless.errors import BadInput, UsageError
 from flareless.forecasting.result import IN_SAMPLE, OUTAGE
 from flareless.forecasting.verification import scoreboard
-from flareless.learn.data.dataset import Target
 from flareless.learn.data.labels import DISK
+from flareless.learn.data.target import Target
 from flareless.store import columns, schemas
 from flareless.store.columns import Array
 from flareless.store.schemas import HOUR
