@@ -14,8 +14,9 @@ from flareless.arguments import checked_choice, typed, words
 from flareless.errors import FlarelessError, UsageError
 from flareless.jobs import canvas_file
 from flareless.learn import comparisons
-from flareless.learn.data.dataset import Dataset, Target, assemble, kept_records, labelled
+from flareless.learn.data.dataset import Dataset, assemble, kept_records, labelled
 from flareless.learn.data.families import split_names
+from flareless.learn.data.target import Target
 from flareless.store import columns, outputs, schemas
 from flareless.store.store import Location, Store
 from flareless.sun import goes, times

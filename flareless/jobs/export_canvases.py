@@ -7,7 +7,7 @@ import dataclasses
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -21,8 +21,10 @@ from flareless.featurizing.families.banks import Bank
 from flareless.featurizing.plan import Plan, make_plan
 from flareless.featurizing.reading.patch import Patch
 from flareless.jobs import canvas_file
-from flareless.learn.data.dataset import Dataset, Target, assemble, labelled
+from flareless.learn.data.dataset import Dataset, assemble, labelled
+from flareless.learn.data.target import Target
 from flareless.store import columns, schemas
+from flareless.store.columns import Array
 from flareless.store.contents import feature_rows, recipes
 from flareless.store.contents.recipes import StoredRecipe
 from flareless.store.store import Store
@@ -48,12 +50,14 @@ class CanvasExport:
         chosen = [_bank(banks, f"{name}@{recipe}" if recipe and "@" not in name else name) for name in names]
         self._banks = _by_column(names, chosen)
         plan = make_plan(store, list(dict.fromkeys(chosen)), Selection(period))
-        seen = {}
-        for bank in plan.families:
-            alike = [index[one.hash] for one, other in banks.items() if other.canvas.hash == bank.canvas.hash]
-            keys = [columns.record_keys(rows.filter(rows["computed"])) for rows in alike]
-            seen[bank.hash] = np.isin(columns.record_keys(plan.records), np.concatenate(keys))
+        keys = columns.record_keys(plan.records)
+        has_row = {one: np.isin(keys, _computed_keys(index[one.hash])) for one in stored}
+        seen = {
+            bank.hash: np.any([has_row[one] for one in stored if banks[one].canvas.hash == bank.canvas.hash], axis=0)
+            for bank in chosen
+        }
         self._store, self._period, self._plan = store, period, _only(store, plan, seen)
+        self._fullest = max(stored, key=lambda one: has_row[one].sum())
         self.reasons = Counter[str]()
 
     def write(self, path: Path, target: Target, scale: str | None) -> tuple[int, int]:
@@ -61,7 +65,8 @@ class CanvasExport:
         records = pa.table(
             {"harpnum": self._plan.records["harpnum"], "time": self._plan.records["time"].cast(schemas.TIME)}
         )
-        dataset = assemble(self._store, ["history"], self._period, scale)
+        # Only its flares are wanted, on the scale that `evaluate` would take.
+        dataset = assemble(self._store, [f"{self._fullest.family}@{self._fullest.hash}"], self._period, scale)
         keys = _keys(dataclasses.replace(dataset, records=records), target)
         shapes = {name: (bank.CHANNELS, *[bank.settings["size"]] * 2) for name, bank in self._banks.items()}
         notes = {
@@ -118,6 +123,10 @@ class CanvasExport:
             return None
 
 
+def _computed_keys(rows: pa.Table) -> Array:
+    return columns.record_keys(rows.filter(rows["computed"]))
+
+
 def _bank(banks: dict[StoredRecipe, Bank], name: str) -> Bank:
     """Recipes that differ only in their filters have one canvas, so the family's name is enough for them."""
     family = name.partition("@")[0]
@@ -136,7 +145,7 @@ def _by_column(names: Sequence[str], banks: Sequence[Bank]) -> dict[str, Bank]:
     return {name if count[bank.name] > 1 else bank.name: bank for name, bank in zip(names, banks, strict=True)}
 
 
-def _only(store: Store, plan: Plan, wanted: dict[str, Any]) -> Plan:
+def _only(store: Store, plan: Plan, wanted: dict[str, Array]) -> Plan:
     """The plan for these records of each bank, with the places of their stored canvases."""
     fingerprints = {name: pa.array(columns.array(plan.records, name), mask=~rows) for name, rows in wanted.items()}
     records = columns.changed(plan.records, **fingerprints).filter(np.any(list(wanted.values()), axis=0))

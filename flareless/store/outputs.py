@@ -21,7 +21,8 @@ from flareless.store.store import MARKER, OWN_FOLDERS
 
 def output_path(path: str | os.PathLike[str], *suffixes: str) -> Path:
     """Where a result will go, checked before the work that makes it. With `suffixes`, it must end in one."""
-    if objects.is_remote(located := objects.locate(path)):
+    located = objects.locate(path)
+    if objects.is_remote(located):
         raise UsageError(f"cannot write {path}: give a file on this machine")
     target = Path(located)
     if target.is_dir():

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from flareless.errors import FlarelessError
 from flareless.fanout.calls import Demand, Work
@@ -21,6 +22,7 @@ from flareless.learn.models import preparation
 from flareless.learn.models.base import Fit, Problem
 from flareless.store.columns import Array
 from flareless.store.storage import objects
+from flareless.store.store import Store
 
 MAX_COLUMNS = 16_384
 _VALUES_PER_SHARD = 1 << 25
@@ -37,44 +39,33 @@ class Distributed:
         narrow = dataset.matrix([family for family in dataset.distinct_families if not family.is_image])
         widths = tuple(len(family.names) for family in images)
         places = [family.places(dataset.records) for family in images]
-        indicators, pattern_of = moments.missing_patterns(narrow)
-        for width, place in zip(widths, places, strict=True):  # An image family is missing whole or not at all.
-            missing = ~place["computed"].fill_null(False).to_numpy()
-            pattern_of = np.r_[pattern_of, [indicators.shape[1] if missing.any() else -1] * width]
-            indicators = np.column_stack([indicators, missing]) if missing.any() else indicators
+        indicators, pattern_of = _missing_patterns(narrow, places, widths)
         extras = np.column_stack([indicators, np.ones(len(dataset)), np.where(dataset.column("label"), 1.0, -1.0)])
-
-        # Feature objects hold runs of time, so shards that do too read each object once.
-        size = int(np.clip(_VALUES_PER_SHARD // max(widths, default=1), *_SHARD_ROWS))
-        by_time = np.argsort(dataset.column("time"), kind="stable")
-        self._rows = [np.sort(by_time[start : start + size]) for start in range(0, len(by_time), size)]
-        layout = shards.ShardedMatrix(
+        self._rows = _shard_rows(dataset.column("time"), max(widths, default=1))
+        self._layout = layout = shards.ShardedMatrix(
             dataset.store.root, folder, narrow.shape[1], extras.shape[1], widths, tuple(map(len, self._rows))
         )
-        self._layout = layout
         self._check_room()
-        layout.save(
-            "folds",
-            roles=self.folds.roles,
-            members=self.folds.members(),
-            parts=self.folds.parts,
-            validated=folds.validated,
-        )
-        narrow_shift = moments.shift_of(narrow)
+        layout.save("folds", roles=folds.roles, members=folds.members(), parts=folds.parts, validated=folds.validated)
+        origin = self._write_matrix(narrow, extras, places)
+        layout.write("patterns", pattern_of.astype(np.int64))
+        layout.write("fill", np.nan_to_num(self._medians(narrow, pattern_of) - origin))
+        self._map("moments", shards.sum_tile, shards.tiles(layout))
+
+    def _write_matrix(self, narrow: Array, extras: Array, places: Sequence[pa.Table]) -> Array:
+        """Returns each column's origin. The narrow block is shifted here, and the image blocks as they are read."""
+        layout, narrow_shift = self._layout, moments.shift_of(narrow)
         for shard, rows in enumerate(self._rows):
-            layout.write(f"{shard}/unit", folds.unit[rows].astype(np.int32))
+            layout.write(f"{shard}/unit", self.folds.unit[rows].astype(np.int32))
             layout.write(f"{shard}/0", np.hstack([moments.shifted(narrow[rows], narrow_shift), extras[rows]]).T)
             for family, place in enumerate(places):
-                dataset.store.write_parquet(f"{folder}/{shard}/places-{family}", [place.take(rows)])
+                Store(layout.root).write_parquet(f"{layout.folder}/{shard}/places-{family}", [place.take(rows)])
         shift = np.zeros(layout.width)
-        if images:
+        if places:
             by_shard = self._map("design matrix", shards.write_shard, [(shard,) for shard in range(len(self._rows))])
             shift[layout.narrow : -layout.extras] = moments.shift_of(np.array(by_shard))
         layout.write("shift", shift)
-        layout.write("patterns", pattern_of.astype(np.int64))
-        origin = np.r_[narrow_shift, shift[layout.narrow : -layout.extras]]
-        layout.write("fill", np.nan_to_num(self._medians(narrow, pattern_of) - origin))
-        self._map("moments", shards.sum_tile, shards.tiles(layout))
+        return np.r_[narrow_shift, shift[layout.narrow : -layout.extras]]
 
     def _map(self, description: str, function: Callable[[Any], Any], arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
         seconds, size, gets, puts = shards.needs(self._layout, function, len(self.folds), self.folds.parts)
@@ -84,16 +75,21 @@ class Distributed:
 
     def _check_room(self) -> None:
         layout, blocks = self._layout, self._layout.blocks
-        if layout.width - layout.extras > MAX_COLUMNS:
-            raise FlarelessError(
-                f"the matrix has {layout.width - layout.extras:,} columns; the limit is {MAX_COLUMNS:,}"
-            )
+        width, folds = layout.width - layout.extras, self.folds
+        if width > MAX_COLUMNS:
+            raise FlarelessError(f"the matrix has {width:,} columns; the limit is {MAX_COLUMNS:,}")
+        for function, name in (
+            (shards.solve_fold, f"a solve of {width:,} columns"),
+            (shards.sum_tile, f"summing the products of {len(folds):,} folds"),
+        ):
+            self._session.require_memory(shards.needs(layout, function, len(folds), folds.parts)[1], name)
         tile_values = sum(len(blocks[left]) * len(blocks[right]) for left, right in shards.tiles(layout))
         need = (
             4 * sum(layout.shards) * (layout.width + len(self.folds))
             + 8 * len(self.folds) * self.folds.parts * tile_values
         )
-        if need > (free := objects.free_bytes(layout.root)):
+        free = objects.free_bytes(layout.root)
+        if need > free:
             raise FlarelessError(
                 f"this needs {need / 1e9:.0f} GB of scratch in the store, and {free / 1e9:.0f} GB are free; "
                 "lower --folds or take fewer families"
@@ -103,7 +99,8 @@ class Distributed:
         medians, blocks = np.full((len(self.folds), len(pattern_of)), np.nan), self._layout.blocks
         with_gaps = np.flatnonzero(pattern_of[: narrow.shape[1]] >= 0)
         medians[:, : narrow.shape[1]] = preparation.medians(narrow, self.folds.unit, self.folds.roles >= 0, with_gaps)
-        if incomplete := [block for block in range(1, len(blocks)) if pattern_of[blocks[block][0]] >= 0]:
+        incomplete = [block for block in range(1, len(blocks)) if pattern_of[blocks[block][0]] >= 0]
+        if incomplete:
             found = self._map("medians", shards.block_medians, [(block,) for block in incomplete])
             medians[:, np.concatenate([blocks[block] for block in incomplete])] = np.hstack(found)
         return medians
@@ -123,3 +120,20 @@ class Distributed:
         if not self._session.budget:  # A run that resumes reads these scores again.
             objects.remove(f"{layout.root}/{layout.folder}/{name}")
         return scores, fits
+
+
+def _missing_patterns(narrow: Array, places: Sequence[pa.Table], widths: Sequence[int]) -> tuple[Array, Array]:
+    """`moments.missing_patterns` of the whole matrix. An image family is missing whole or not at all."""
+    indicators, pattern_of = moments.missing_patterns(narrow)
+    for width, place in zip(widths, places, strict=True):
+        missing, pattern = ~place["computed"].fill_null(False).to_numpy(), -1
+        if missing.any():
+            indicators, pattern = np.column_stack([indicators, missing]), indicators.shape[1]
+        pattern_of = np.r_[pattern_of, np.full(width, pattern)]
+    return indicators, pattern_of
+
+
+def _shard_rows(time: Array, width: int) -> list[Array]:
+    """Feature objects hold runs of time, so shards that do too read each object once."""
+    size, by_time = int(np.clip(_VALUES_PER_SHARD // width, *_SHARD_ROWS)), np.argsort(time, kind="stable")
+    return [np.sort(by_time[start : start + size]) for start in range(0, len(by_time), size)]

@@ -62,7 +62,8 @@ class ShardedMatrix:
         )
 
     def save(self, name: str, **arrays: Any) -> None:
-        np.savez(content := io.BytesIO(), **arrays)
+        content = io.BytesIO()
+        np.savez(content, **arrays)
         Store(self.root).write(f"{self.folder}/{name}", content.getbuffer())
 
     def load(self, name: str) -> Any:
@@ -177,7 +178,8 @@ def needs(layout: ShardedMatrix, function: Any, folds: int, parts: int) -> tuple
         write_shard: (0, 8 * shard * width, 12 * shard * width, 2 * shard * len(layout.images), blocks),
         block_medians: (100 * folds * rows * block, 4 * rows * block, 400 * rows, shards * (2 + block / 32), 0),
         sum_tile: (2 * rows * block**2, 8 * rows * block + tile, 3 * tile + 32 * shard * block, 3 * shards, 1),
-        solve_fold: (10 * width**3, square / 2, 2.5 * square, blocks**2, 1),
+        # Beside the moments, the lasso holds a matrix and its factor. Ridge holds less.
+        solve_fold: (10 * width**3, square / 2, square + 16 * width**2, blocks**2, 1),
         score_shard: (2 * folds * shard * width, 4 * shard * width, 32 * shard * (block + folds), blocks, 1),
     }[function]
     return 1 + operations / 2e10 + moved / 75e6, memory, gets + 8, puts + 1

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import scipy.linalg
 
 from flareless.errors import FlarelessError
-from flareless.learn.models.base import Fit, Problem, Sample, choose
+from flareless.learn.models.base import WIDE, Fit, Problem, Sample, choose
 from flareless.learn.models.functions import Linear, scores_of
 from flareless.learn.models.preparation import inverse_scale
+from flareless.learn.models.wide_ridge import Gram, WideRidge
 from flareless.store.columns import Array
 
 _ONE, _LABEL = -2, -1
@@ -77,12 +78,25 @@ class FromMoments:
     columns: Array
     inverse: Array
     lasso: bool = False
+    wide: WideRidge = field(default_factory=WideRidge)
 
     def fit(self, left_out: int | None, penalties: Sequence[float]) -> list[Array]:
         chosen, parts = self.columns, [part for index, part in enumerate(self.parts) if index != left_out]
         sums, products = np.sum([part[[_ONE, _LABEL]] for part in parts], axis=0)
         count = max(sums[_ONE], 1)
         mean, mean_label = sums[chosen] / count, sums[_LABEL] / count
+        cross = (products[chosen] - count * mean * mean_label) * self.inverse
+        if len(chosen) > WIDE and not self.lasso:
+            path = self.wide.path(Gram(parts, chosen, self.inverse, mean, count), cross, penalties)
+        else:
+            path = solve_path(self.lasso, self._gram(parts, mean, count), cross, count, penalties)
+        weights = np.zeros((len(penalties), len(sums)))
+        weights[:, chosen] = path * self.inverse
+        weights[:, _ONE] = mean_label - weights[:, chosen] @ mean
+        return list(weights)
+
+    def _gram(self, parts: Sequence[Array], mean: Array, count: float) -> Array:
+        chosen = self.columns
         span = slice(chosen[0], chosen[-1] + 1)
         block: Any = (span, span) if span.stop - span.start == len(chosen) else np.ix_(chosen, chosen)
         gram = np.array(parts[0][block], order="C")
@@ -91,11 +105,7 @@ class FromMoments:
         scipy.linalg.blas.dger(-count, mean, mean, a=gram.T, overwrite_a=True)
         gram *= self.inverse
         gram *= self.inverse[:, None]
-        cross = (products[chosen] - count * mean * mean_label) * self.inverse
-        weights = np.zeros((len(penalties), len(sums)))
-        weights[:, chosen] = solve_path(self.lasso, gram, cross, count, penalties) * self.inverse
-        weights[:, _ONE] = mean_label - weights[:, chosen] @ mean
-        return list(weights)
+        return gram
 
     def losses(self, part: int, functions: Sequence[Array]) -> Array:
         """The squared error, which the part's moments give without a look at its rows."""
