@@ -20,6 +20,7 @@ def fetch(
     end: o.End,
     store: o.Store = None,
     images: Annotated[bool, Option("--images", help="Add the SHARP segments.")] = False,
+    segments: Annotated[str | None, Option(help="Which of them, such as Br,bitmap.")] = None,
     aia: Annotated[bool, Option("--aia", help="Add the AIA frames and their calibration table.")] = False,
     nrt: Annotated[bool, Option("--nrt", help="Take the near-real-time series, into STORE/nrt.")] = False,
     keywords: Annotated[bool | None, Option(help="Keywords and the region map.")] = None,

@@ -22,10 +22,14 @@ def reproduce(
     paper: Annotated[str, Argument(help="jonas or bobra.")],
     store: o.Store = None,
     out: Annotated[str | None, Option(help="The report. [default: PAPER.html]")] = None,
-    folds: int = 100,
+    folds: Annotated[int | None, Option(help="Random splits into training and test regions.")] = None,
     figures: Annotated[str | None, Option(help="Also save each figure as PDF, and scores.csv, here.")] = None,
     start: o.Start = None,
-    end: Annotated[str, Option(help="The papers' window ends with May 2014.", metavar="TIME")] = "2014-06-01",
+    end: Annotated[str | None, Option(help="The papers' window ends with May 2014.", metavar="TIME")] = None,
+    images: Annotated[bool, Option("--images", help="Fetch a sample of magnetograms, and test their worth.")] = False,
+    aia: Annotated[bool, Option("--aia", help="Add AIA's three wavelengths to that sample.")] = False,
+    every: Annotated[str | None, Option(help="The sample has one record of each HARP in each such step.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only say the sample's volume and time.")] = False,
     json: o.Json = False,
 ) -> None:
     """Run a paper's experiments on the store, and write the report."""
@@ -33,13 +37,23 @@ def reproduce(
 
 
 def describe_reproduce(result: Any) -> Iterator[str]:
+    if result.report is None:
+        yield str(result.volume)
+        return
     rows = [
-        [row["experiment"], row["metric"], text.figure(row["ours"], "{mean:.3f} ± {sd:.3f}"), row["published"] or ""]
+        [row["experiment"], row["metric"], text.figure(row["ours"], "{mean:.3f} ± {sd:.3f}"), row["published"]]
         for row in result.comparison
     ]
     if rows:
         yield "Our best feature set and model on each task; the report has the others, and how the data differ."
         yield from rendering.table([["", "", "here", "published"], *rows])
+    if result.finding:
+        gains = [[name, text.figure(one, "{mean:+.3f}"), text.interval(one)] for name, one in result.gain.items()]
+        yield from rendering.table([["", "gain from images", "95% interval"], *gains])
+        yield result.finding
+    if result.remaining:
+        yield f"The sample is not whole: {result.remaining:,} days or files did not come. Run the same command again."
+    yield from (f"  {problem}" for problem in result.problems)
     yield f"Wrote {result.report}"
 
 

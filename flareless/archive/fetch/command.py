@@ -14,7 +14,7 @@ from flareless.archive.fetch.http import Patience
 from flareless.archive.fetch.jsoc import Jsoc
 from flareless.archive.fetch.sharp_keywords import SHARP, SHARP_NRT
 from flareless.archive.fetch.tally import Tally
-from flareless.arguments import checked_choice, typed, whole_numbers
+from flareless.arguments import checked_choice, typed, whole_numbers, words
 from flareless.errors import EXAMPLES, FlarelessError, UsageError
 from flareless.store import schemas
 from flareless.store.schemas import DAY
@@ -64,6 +64,7 @@ def fetch(
     start: times.When,
     end: times.When,
     images: bool = False,
+    segments: str | Sequence[str] = schemas.SEGMENTS,
     aia: bool = False,
     nrt: bool = False,
     keywords: bool = True,
@@ -83,15 +84,16 @@ def fetch(
 ) -> Fetched:
     """Copy [start, end) into the store, with the flares of the 120 days before it and the 7 after.
 
-    `harp`, `region` (NOAA numbers) and `every` select records; flares are always the whole Sun's. `sunspots` brings
-    NOAA's region summaries and its own forecasts. With `nrt`, records are the near-real-time ones and go into the
-    store at <store>/nrt. `refresh` asks again for days already held. `email`, or FLARELESS_JSOC_EMAIL, is an address
-    registered with JSOC, with which an export is tried of images that have no path.
+    `harp`, `region` (NOAA numbers) and `every` select records, and `images` brings their `segments`. Flares are always
+    the whole Sun's. `sunspots` brings NOAA's region summaries and its own forecasts. With `nrt`, records are the
+    near-real-time ones and go into the store at <store>/nrt. `refresh` asks again for days already held. `email`, or
+    FLARELESS_JSOC_EMAIL, is an address registered with JSOC, with which an export is tried of images that have no path.
     """
     period, patience = _period(start, end, keywords), Patience(timeout, retries, pause)
     of_sdo = (max(period[0], sdo.FIRST_DAY), period[1])
     selection = Selection(of_sdo, times.cadence(every), whole_numbers("--harp", harp, MAX_REGIONS))
     regions = whole_numbers("--region", region, MAX_REGIONS)
+    segments = _segments(segments)
     flare_source = checked_choice("--flare-source", flare_source, SOURCES)
     aia_source = checked_choice("--aia-source", aia_source, aia_frames.BYTES_PER_FRAME)
     if not (keywords or flares or sunspots):
@@ -105,7 +107,7 @@ def fetch(
     main = open_store(Store.locate(store), dry_run)
     target = open_store(main.uri(schemas.NRT_FOLDER), dry_run) if nrt and keywords else main
 
-    wanted = sdo.Wanted(SHARP_NRT if nrt else SHARP, images, aia_source if aia else None, refresh)
+    wanted = sdo.Wanted(SHARP_NRT if nrt else SHARP, segments if images else (), aia_source if aia else None, refresh)
     from_jsoc = sdo.SdoFetch(client, target, selection, wanted, tally)
     if keywords and regions:
         from_jsoc.choose_regions(regions)
@@ -146,6 +148,11 @@ def open_store(root: str, dry_run: bool = False) -> Store:
     if store.simulated:
         raise FlarelessError(f"{root} holds a simulated Sun; fetch the real one into another store")
     return store
+
+
+def _segments(given: str | Sequence[str]) -> tuple[str, ...]:
+    by_name = {name.lower(): name for name in schemas.SEGMENTS}
+    return tuple({by_name[checked_choice("--segments", word, by_name)]: None for word in words(given) or [""]})
 
 
 def _period(start: times.When, end: times.When, keywords: bool) -> Span:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -41,19 +41,24 @@ _HEK_QUERY = {
 
 @dataclass
 class Answer:
-    """The flares that start within `vouched`, which are all that there were. For `failed` there was no reply."""
+    """The flares that start within `given`. For `failed` there was no reply.
+
+    Within `vouched` these are all that there were. It leaves out the times at which a flare could not be read.
+    """
 
     parts: list[pa.Table] = field(default_factory=list)
+    given: list[Span] = field(default_factory=list)
     vouched: list[Span] = field(default_factory=list)
     failed: list[Span] = field(default_factory=list)
     reasons: list[str] = field(default_factory=list)
 
-    def take(self, listed: FlareList, vouched: Sequence[Span], wanted: Sequence[Span]) -> None:
-        """Add a list's flares, for those wanted times of which nothing is known yet."""
-        new = spans.without(spans.overlap(vouched, wanted), self.vouched)
-        self.parts.append(listed.rows.filter(spans.contain(new, _starts(listed))))
-        self.vouched = spans.union([*self.vouched, *new])
+    def take(self, listed: FlareList, reach: Sequence[Span], wanted: Sequence[Span]) -> None:
+        """Add a list's flares, for those wanted times within its reach of which nothing is known yet."""
+        new = spans.without(spans.overlap(reach, wanted), self.given)
         if new:
+            self.parts.append(listed.rows.filter(spans.contain(new, _starts(listed))))
+            self.given = spans.union([*self.given, *new])
+            self.vouched += spans.without(new, listed.unsure)
             self.reasons += listed.reasons
 
 
@@ -68,12 +73,11 @@ class Swpc:
     def flares(self, wanted: Sequence[Span]) -> Answer:
         answer = Answer()
         recent = spans.overlap(wanted, [(times.now() - noaa.RECENT, NEVER)])
-        for listed, vouched in self._recent if recent else ():
-            answer.take(listed, vouched, wanted)
-        files, answer.failed = self._noaa.archived("events", spans.without(wanted, answer.vouched), b"edited events")
-        if files:
-            listed = _read_days(files)
-            answer.take(listed, spans.overlap(listed.days or [], [(day, day + DAY) for day in files]), wanted)
+        for listed, reach in self._recent if recent else ():
+            answer.take(listed, reach, wanted)
+        files, answer.failed = self._noaa.archived("events", spans.without(wanted, answer.given), b"edited events")
+        for listed, reach in _read_days(files) if files else ():
+            answer.take(listed, reach, wanted)
         if recent and not self._recent:
             answer.failed += recent
         return answer
@@ -104,13 +108,19 @@ def _is_as_new(events: Sequence[int], today: FlareList, reported: Span) -> bool:
     return (reported[0] - max(events)) * len(events) / noaa.RECENT < _LIKELY_SILENCE
 
 
-def _read_days(files: Mapping[int, bytes]) -> FlareList:
-    """Joined, they are read far sooner. A fault is then named again by its own file's day and line."""
+def _read_days(files: Mapping[int, bytes]) -> Iterator[tuple[FlareList, list[Span]]]:
+    """Joined, sound files are read far sooner. Otherwise each is read alone, so that a fault has its day and line."""
+    days = [(day, day + DAY) for day in files]
     listed = _read(b"\n".join(files.values()))
     if not listed.reasons:
-        return listed
-    reasons = [f"{times.spell(day)[:10]} {fault}" for day, file in files.items() for fault in _read(file).reasons]
-    return dataclasses.replace(listed, reasons=reasons)
+        yield listed, spans.overlap(listed.days or [], days)
+        return
+    for day, file in zip(days, files.values(), strict=True):
+        listed = _read(file)
+        reasons = [f"{times.spell(day[0])[:10]} {fault}" for fault in listed.reasons]
+        unsure = [*listed.unsure, *spans.gaps(day, listed.days or [])]
+        reach = [day] if reasons else spans.overlap(listed.days or [], [day])
+        yield dataclasses.replace(listed, reasons=reasons, unsure=unsure), reach
 
 
 class Hek:
@@ -137,7 +147,7 @@ class Hek:
         listed = flare_tables.flares_of(sheet)
         starts = {line: events[line - 1]["event_starttime"] for line in sheet.faults}
         reasons = [f"the flare that starts at {starts[line]}: {fault}" for line, fault in sheet.faults.items()]
-        return FlareList(listed.rows, reasons, {})
+        return dataclasses.replace(listed, reasons=reasons)
 
     def _events(self, span: Span) -> list[dict[str, Any]]:
         query = _HEK_QUERY | {"event_starttime": times.spell(span[0])[:-1], "event_endtime": times.spell(span[1])[:-1]}
@@ -201,7 +211,7 @@ def _read(content: bytes) -> FlareList:
 def _read_report(content: bytes) -> FlareList:
     listed = _read(content)
     if not listed.days or b":created:" not in content.lower():
-        raise BadInput("the report of today's events is not dated")
+        raise BadInput("the report of today's events is undated or damaged")
     return listed
 
 

@@ -71,14 +71,14 @@ class FlareFetch:
         except Unavailable as error:
             tally.add_problem(error)
             return Answer(failed=wanted)
-        if not answer.vouched:
+        if not answer.given:
             return answer
         batch, name = Batch(), f"{service.name}/{month}"
         listed = FlareList(pa.concat_tables(answer.parts), answer.reasons, {})
-        flare_sources.add_fetched(batch, name, listed, answer.vouched, answer.vouched)
-        with batch.reading(name, answer.vouched) as reasons:
+        flare_sources.add_fetched(batch, name, listed, answer.vouched, answer.given)
+        with batch.reading(name, answer.given) as reasons:
             reasons += listed.reasons
-            claims.add(batch, service.name, spans.overlap(answer.vouched, [(0, times.now() - SETTLED_AFTER)]))
+            claims.add(batch, service.name, spans.overlap(answer.given, [(0, times.now() - SETTLED_AFTER)]))
         # Where the next service stood in, it may have had a flare in a form that has since been revised.
         for stand_in in self._services[self._services.index(service) + 1 :]:
             if spans.overlap(answer.vouched, self._held[stand_in.name]):

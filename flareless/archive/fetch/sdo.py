@@ -34,7 +34,7 @@ class Wanted:
     """`aia_source` is None if no frames are wanted. `refresh` asks again for the keywords that are held."""
 
     series: sharp_keywords.Series
-    images: bool = False
+    segments: Sequence[str] = ()
     aia_source: str | None = None
     refresh: bool = False
 
@@ -62,7 +62,7 @@ class SdoFetch:
             # If cgem.Lorentz alone is out of order, the rest of JSOC is still asked.
             client = self._client if self._client.down else Jsoc(self._client.patience)
             planned["lorentz_records"] = self._count(client, LORENTZ)
-        return planned | self._plan_images() if self._wanted.images or self._wanted.aia_source else planned
+        return planned | self._plan_images() if self._wanted.segments or self._wanted.aia_source else planned
 
     def run(self) -> None:
         store, wanted = self._store, self._wanted
@@ -71,8 +71,8 @@ class SdoFetch:
                 self._save_map(self._map or self._read_map())
         for series in self._series:
             series.run(store)
-        if wanted.images:
-            missing = sharp_segments.missing_segments(store, self._kept())
+        if wanted.segments:
+            missing = sharp_segments.missing_segments(store, self._kept(), wanted.segments)
             sharp_segments.SegmentFetch(self._client, wanted.series.name, store, self._tally).run(missing)
         if wanted.aia_source:
             if wanted.refresh or not len(store.table(schemas.CALIBRATION)):
@@ -89,10 +89,11 @@ class SdoFetch:
         held, coming, planned = self._kept(), self._series[0].counts, {"estimated_bytes": 0}
         for first, last in coming:
             held = held.filter((columns.array(held, "time") < first) | (columns.array(held, "time") >= last))
-        if self._wanted.images:
-            records = len(sharp_segments.missing_segments(self._store, held)) + sum(coming.values())
+        if self._wanted.segments:
+            lacking_images = sharp_segments.missing_segments(self._store, held, self._wanted.segments)
+            records = len(lacking_images) + sum(coming.values())
             planned["records_with_images"] = records
-            planned["estimated_bytes"] += records * sharp_segments.BYTES_PER_RECORD
+            planned["estimated_bytes"] += records * sum(map(sharp_segments.BYTES.__getitem__, self._wanted.segments))
         if self._wanted.aia_source:
             slots = sum(min(count, len(self._selection.steps(block))) for block, count in coming.items())
             lacking = aia_frames.missing_frames(self._store, np.unique(columns.array(held, "time")))

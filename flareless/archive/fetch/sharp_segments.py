@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,17 +23,18 @@ from flareless.store import columns, schemas
 from flareless.store.store import Store
 from flareless.sun import times
 
-BYTES_PER_RECORD = 2_000_000  # A rough mean; records range from a tenth of it to ten times as much.
+# Rough means. Files range from a tenth of these sizes to ten times as much.
+BYTES = dict.fromkeys(schemas.SEGMENTS, 390_000) | {"conf_disambig": 50_000}
 
 
-def missing_segments(store: Store, records: pa.Table) -> pa.Table:
+def missing_segments(store: Store, records: pa.Table, wanted: Sequence[str]) -> pa.Table:
     """The records that lack a sound file, with a column for each segment that says whether it is lacking."""
     files = store.table(schemas.SEGMENT_FILES, ["harpnum", "time", "segment", "problem"])
     files, keys = files.filter(files["problem"].is_null()), columns.record_keys(records)
     lacking = {
-        name: ~np.isin(keys, columns.record_keys(files.filter(pc.equal(files["segment"], name))))
-        for name in schemas.SEGMENTS
+        name: ~np.isin(keys, columns.record_keys(files.filter(pc.equal(files["segment"], name)))) for name in wanted
     }
+    lacking = {name: lacking.get(name, np.zeros(len(keys), bool)) for name in schemas.SEGMENTS}
     cells = {"harpnum": records["harpnum"], "time": columns.array(records, "time"), **lacking}
     return pa.table(cells).filter(np.any(list(lacking.values()), axis=0))
 

@@ -108,6 +108,7 @@ def _rows_of_report(first_day: int, body: str) -> list[dict[str, Any]]:
     disk = {letter.upper(): percents for letter, *percents in _DISK.findall(body)}
     if len(disk) < 2:
         raise BadInput("it lacks the probabilities of M or X flares")
+    given: list[tuple[int, int | None, str, str]]
     given = [(day, None, letter, percent) for letter in disk for day, percent in enumerate(disk[letter])]
     for number, *percents in _REGION.findall(body.partition(":Reg_Prob:")[2]):
         region = int(sunspots.full_numbers(int(number), first_day))

@@ -95,6 +95,18 @@ def test_a_day_that_swpc_fails_to_give_is_unknown_until_it_does(fetch, noaa, hek
     assert (fetch().counts, len(noaa.requests), known(store)) == ({"flares": 4}, 1, MARCH)
 
 
+@pytest.mark.parametrize("damage", [("0900      0909", "////      0909"), ("1-8A      M", "")])
+def test_a_flare_that_cannot_be_read_leaves_its_time_unknown_and_its_neighbours_known(fetch, noaa, store, damage):
+    for clock, size in (("03:00", "C1.0"), ("09:00", "M1.0"), ("15:00", "C2.0")):
+        noaa.add(f"2012-03-07T{clock}", size, 11429)
+    path = "/solar_event_reports/2012/03/20120307events.txt"
+    noaa.archive.files[path] = noaa.archive.answer(path, {}).decode().replace(*damage)
+    result = fetch(start="2012-03-06", end="2012-03-09")
+    assert result.set_aside == 1 and "2012-03-07 line 9" in result.reasons[0]
+    assert rows(store, FLARES, "goes_class") == [("C1.0",), ("C2.0",)]
+    assert [start <= "03-07T09:00" < end for start, end in known(store)] == [False, False]
+
+
 def test_a_file_of_another_day_vouches_for_nothing(fetch, noaa, store):
     path = "/solar_event_reports/2012/03/20120307events.txt"
     noaa.archive.files[path] = noaa.archive.answer(path.replace("2012", "2011"), {})
@@ -227,9 +239,8 @@ def test_the_recorded_reply_gives_swpcs_flares_alone_despite_a_latin_1_byte(fetc
 
 @pytest.mark.parametrize("source", ["swpc", "hek"])
 def test_one_bad_flare_is_named_and_the_rest_are_kept(fetch, noaa, hek, store, source):
-    for server in (noaa, hek):
-        for day, size, region in ((7, "X5.4", 1429), (8, "C", 0), (9, "B2.0", 0)):
-            server.add(datetime(2012, 3, day) + timedelta(minutes=24), size, region)
+    for day, size, region in ((7, "X5.4", 1429), (8, "C", 0), (9, "B2.0", 0)):
+        (hek if source == "hek" else noaa).add(datetime(2012, 3, day) + timedelta(minutes=24), size, region)
     result = fetch(flare_source=source)
     assert rows(store, FLARES, "goes_class", "noaa_ar") == [("X5.4", 11429), ("B2.0", None)]
     assert result.set_aside == 1 and "2012-03-08" in result.reasons[0]

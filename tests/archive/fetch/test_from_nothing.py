@@ -1,30 +1,10 @@
 """From an empty store to a score, through the command, on a simulated Sun behind the loopback servers."""
 
-import csv
-import io
 import subprocess
-from collections import defaultdict
-from datetime import datetime
-
-from astropy.io import fits
 
 from flareless.archive.simulated import SimulatedSun
+from tests.archive.fetch.simulated_sun import serve
 from tests.command import command_line, run_json
-
-
-def serve(sun, jsoc, noaa):
-    records = defaultdict(dict)
-    for name, content in sun.files():
-        if name.startswith("flares"):
-            for row in csv.DictReader(io.StringIO(content.decode())):
-                noaa.add(row["peak_time"][:-1], row["goes_class"], int(row["noaa_ar"]))
-        elif "sharp" in name:
-            records[tuple(name.split(".")[2:4])][name.split(".")[4]] = content
-    for files in records.values():
-        header = dict(fits.getheader(io.BytesIO(files["Br"])))
-        time = datetime.strptime(header.pop("T_REC"), "%Y.%m.%d_%H:%M:%S_TAI")
-        jsoc.add_sharp(header.pop("HARPNUM"), time, files=files, **header)
-    return len(records)
 
 
 def test_fetch_featurize_and_evaluate_survive_two_kills(jsoc, noaa, store):
