@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -35,6 +35,7 @@ class ListFacts:
 
 def add_file(batch: Batch, file: InputFile, listed: FlareList, facts: ListFacts) -> None:
     """Add a user's list, inside its `batch.reading` block."""
+    stated: str | None
     if facts.start is not None and facts.end is not None:
         claimed, stated = [(facts.start, min(facts.end, times.now()))], schemas.BY_USER
     else:
@@ -60,7 +61,7 @@ def add_fetched(batch: Batch, name: str, listed: FlareList, vouched: Sequence[Sp
 
 
 def _add(
-    batch: Batch, listed: FlareList, claimed: Sequence[Span], about: dict[str, str | None], claim: dict[str, object]
+    batch: Batch, listed: FlareList, claimed: Sequence[Span], about: Mapping[str, str | None], claim: dict[str, object]
 ) -> None:
     rows = listed.rows
     for column, text in about.items():

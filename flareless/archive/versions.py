@@ -87,8 +87,8 @@ class _ByReading:
     def _hashes(self) -> dict[str, columns.Array]:
         return {name: rolling.row_hashes(rows.drop_columns("reading")) for name, rows in self._given.items()}
 
-    def hashes(self, number: int) -> dict[str, set[int]]:
-        return {name: set(self._hashes[name][places].tolist()) for name, places in self._places[number].items()}
+    def hashes(self, number: int) -> dict[str, int]:
+        return {name: int(self._hashes[name][places].sum()) for name, places in self._places[number].items()}
 
     def rows(self, number: int) -> dict[str, pa.Table]:
         return {name: self._given[name].take(places) for name, places in self._places[number].items()}

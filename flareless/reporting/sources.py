@@ -53,7 +53,7 @@ def sources(*, store: Location = None) -> Sources:
 
 
 def _entry(name: str, kind: str) -> dict[str, Any]:
-    blank = {"first": None, "last": None, "covers": [], "near_real_time": False, "disagreements": 0}
+    blank: dict[str, Any] = {"first": None, "last": None, "covers": [], "near_real_time": False, "disagreements": 0}
     return {"id": source_id(name), "name": name, "kind": kind, "rows": {}, **blank}
 
 
@@ -73,12 +73,13 @@ def _entries(store: Store, in_force: InForce, held: list[Reading]) -> Iterator[d
         by_name[reading.name, reading.kind].append(reading)
     for (name, kind), versions in by_name.items():
         rows = {table: sum(tally.get(one.reading, 0) for one in versions) for table, tally in counts.items()}
-        entry = _entry(name, kind) | {"rows": {table: count for table, count in rows.items() if count}}
+        entry = _entry(name, kind)
+        entry["rows"] = {table: count for table, count in rows.items() if count}
         own = [(one.first, one.last + 1) for one in versions if one.first is not None and one.last is not None]
         if own:
             entry |= {"first": times.spell(min(own)[0]), "last": times.spell(max(end for _, end in own) - 1)}
         for covered in lists[name]:
-            entry["covers"] += covered.described(spans.overlap(covered.times, own or covered.times))
+            entry["covers"] += covered.described(covered.during(own) if own else covered.times)
         yield entry
 
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import bisect
 import dataclasses
+import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,6 +21,8 @@ from flareless.sun import evidence, goes, spans, times
 from flareless.sun.spans import Span
 
 DISK, ANY_REGION = -1, 0
+
+_FILES_OF_A_SERIES = 8
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,11 @@ class Covered:
             return self.floor, self.ceiling
         floor, ceiling = goes.converted(np.array([self.floor, self.ceiling]), scale).tolist()
         return floor, ceiling
+
+    def during(self, others: Sequence[Span]) -> list[Span]:
+        first = bisect.bisect_right(self.times, min(others)[0], key=lambda span: span[1])
+        last = bisect.bisect_left(self.times, max(end for _, end in others), key=lambda span: span[0])
+        return spans.overlap(self.times[first:last], others)
 
     def described(self, found: Sequence[Span]) -> list[dict[str, Any]]:
         """An entry for each of these spans, as `status` and `sources` give them."""
@@ -152,15 +162,28 @@ def spell_spans(found: Sequence[Span]) -> str:
 
 
 def _claims(claims: pa.Table) -> Iterator[_Claim]:
-    alike: dict[tuple[Any, ...], list[tuple[dict[str, Any], Span]]] = defaultdict(list)
+    alike: dict[tuple[Any, ...], list[dict[str, Any]]] = defaultdict(list)
     edges = zip(columns.array(claims, "start").tolist(), columns.array(claims, "end").tolist(), strict=True)
     for row, span in zip(claims.drop_columns(["start", "end"]).to_pylist(), edges, strict=True):
-        serial = row["stated"] == schemas.BY_PUBLISHER and row["publisher"]
-        alike[serial or row["origin"], row["stated"], bool(row["whole_sun"]), row["floor"]].append((row, span))
-    for (name, *facts), rows in alike.items():
-        origins = frozenset(row["origin"] for row, _ in rows if row["origin"])
-        source = rows[0][0]["source"] if len(origins) < 2 else name
-        yield _Claim(source, origins, spans.union(span for _, span in rows), *facts)
+        series = row["publisher"] if row["stated"] == schemas.BY_PUBLISHER else None
+        folder = os.path.dirname(row["origin"] or "")
+        alike[series or f"{folder}/", row["stated"], bool(row["whole_sun"]), row["floor"]].append(row | {"span": span})
+    for (name, stated, whole_sun, floor), rows in alike.items():
+        for own in [rows] if stated == schemas.BY_PUBLISHER else _lists_in_a_folder(rows):
+            origins = frozenset(row["origin"] for row in own if row["origin"])
+            source = own[0]["source"] if len(origins) < 2 else name
+            yield _Claim(source, origins, spans.union(row["span"] for row in own), stated, whole_sun, floor)
+
+
+def _lists_in_a_folder(rows: list[dict[str, Any]]) -> list[list[dict[str, Any]]]:
+    """Many files that follow each other in time are one list, cut by day or month. Each alone would show too little."""
+    files = defaultdict(list)
+    for row in rows:
+        files[row["origin"]].append(row)
+    in_turn = sorted(row["span"] for row in rows)
+    if len(files) >= _FILES_OF_A_SERIES and all(one[1] <= after[0] + DAY for one, after in pairwise(in_turn)):
+        return [rows]
+    return list(files.values())
 
 
 def _of_list(claim: _Claim, flares: _Flares) -> Iterator[Covered]:

@@ -163,7 +163,7 @@ def of_a_few_regions(numbers: Array, floor: float) -> bool:
     named = np.unique(numbers[numbers > 0])
     unnamed = np.count_nonzero(numbers == 0)
     if len(named) < 2:
-        return len(named) == 1 and unnamed < 20
+        return bool(len(named) == 1 and unnamed < 20)
     if len(named) <= 5 and len(numbers) >= 20 and not unnamed:
         return True
     # The middle of the numbers, since a list can hold a slip of the pen.

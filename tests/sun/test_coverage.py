@@ -156,3 +156,11 @@ def test_real_silences_stay_covered(data, name):
     assert len(events.spans(0, 1.5e-6)) == 1 or "1996" in name
     larger = events.table.to_pandas().query("flux >= 1.5e-5")[["peak", "flux", "goes_class", "noaa_ar"]]
     assert len(events_of(larger[larger.goes_class.str[0] != "C"]).spans(DISK, X1)) == 1
+
+
+def test_a_folder_of_daily_tables_is_judged_as_one_list(tmp_path):
+    (folder := tmp_path / "days").mkdir()
+    flares = lists.busy_sun(days=30, a_day=3)
+    for day, own in flares.groupby(flares.peak.dt.date):
+        own.to_csv(folder / f"{day}.csv", index=False)
+    assert np.diff(events_of(folder).spans(0, C1)).sum() == flares.peak.dt.date.nunique() * DAY

@@ -216,8 +216,8 @@ class Events:
             shares = {fluxes: self._share(harp, at, max(fluxes[0], _CUT_FLOOR), fluxes[1]) for fluxes in set(_SERIES)}
             self._restore_cut_off(harp, at, by_series)
             for series, fluxes in enumerate(_SERIES):
-                if shares[fluxes] is not None:
-                    by_series[:, series] /= shares[fluxes]
+                if (share := shares[fluxes]) is not None:
+                    by_series[:, series] /= share
             values[self._misfit(harp, at)] = np.nan
             out[rows] = values
 
