@@ -13,7 +13,7 @@ from flareless.errors import UsageError
 from flareless.store import columns, schemas
 from flareless.store.schemas import DAY
 from flareless.store.storage.entry import stamp_of
-from flareless.sun import times
+from flareless.sun import spans, times
 from flareless.sun.spans import Span
 from flareless.tables.inputs import InputFile
 
@@ -68,9 +68,8 @@ def _add(
         rows = rows.append_column(column, pa.repeat(pa.scalar(text, pa.string()), len(rows)))
     batch.add(schemas.FLARES, rows)
     batch.passed_over.update(listed.passed_over)
-    for start, end in claimed:
-        if start < end:
-            batch.add_row(schemas.COVERAGE, {"start": start, "end": end, **about, **claim})
+    for start, end in spans.without(claimed, listed.unsure):  # A flare that was set aside is no quiet time.
+        batch.add_row(schemas.COVERAGE, {"start": start, "end": end, **about, **claim})
 
 
 def _own_days(listed: FlareList) -> list[Span]:

@@ -208,7 +208,7 @@ class _History:
     def to_commit(self) -> list[Reading]:
         """A source that is given again has the last word once more, if another has spoken since."""
         again = {reading.reading for reading in self._repeated if reading.kind != "flares"}
-        orders = [reading.order for reading in self._held if reading.reading in again]
-        overtaken = orders and any(one.order > min(orders) and one.reading not in again for one in self._held)
+        first = min((reading.order for reading in self._held if reading.reading in again), default=schemas.NEVER)
+        overtaken = any(one.order > first and one.reading not in again for one in self._held)
         repeated = self._repeated if overtaken or self._changed else []
         return [*self._changed.values(), *(one for one in repeated if one.reading not in self._changed)]

@@ -60,7 +60,7 @@ app = typer.Typer(
 )
 for stage in (fetch, ingest, store, featurizing, learn, forecasting, verification, reporting, export, jobs, cloud):
     for command in stage.app.registered_commands:
-        command.cls = _Command
+        command.cls = type("Command", (_Command, command.cls or TyperCommand), {})
     app.add_typer(stage.app)
 
 

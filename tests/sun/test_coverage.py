@@ -152,8 +152,9 @@ def test_keeping_some_regions_flips_no_label(busy_years, count, busiest, seed):
 @pytest.mark.parametrize("name", ["hek_2010-2019.csv", "swpc_1996-2009.csv.gz", "swpc_2010-2025.csv.gz"])
 def test_real_silences_stay_covered(data, name):
     events = events_of(data / "flares" / name)
-    assert len(events.spans(DISK, 1.5e-6)) == 1
-    assert len(events.spans(0, 1.5e-6)) == 1 or "1996" in name
+    for place in [DISK] if "1996" in name else [DISK, 0]:
+        covered = events.spans(place, 1.5e-6)
+        assert (covered[1:, 0] - covered[:-1, 1]).max(initial=0) <= 2 * DAY  # Around a flare that was set aside.
     larger = events.table.to_pandas().query("flux >= 1.5e-5")[["peak", "flux", "goes_class", "noaa_ar"]]
     assert len(events_of(larger[larger.goes_class.str[0] != "C"]).spans(DISK, X1)) == 1
 
@@ -164,3 +165,10 @@ def test_a_folder_of_daily_tables_is_judged_as_one_list(tmp_path):
     for day, own in flares.groupby(flares.peak.dt.date):
         own.to_csv(folder / f"{day}.csv", index=False)
     assert np.diff(events_of(folder).spans(0, C1)).sum() == flares.peak.dt.date.nunique() * DAY
+
+
+def test_the_time_of_a_flare_that_was_set_aside_is_not_quiet():
+    flares = SUN.copy()
+    flares.loc[500, "class"] = "N2.0"
+    peak = np.array([times.parse(str(flares.peak[500]))])
+    assert np.isnan(events_of(flares).flaring(np.array([DISK]), peak - HOUR, peak + HOUR, M1))

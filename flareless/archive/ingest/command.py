@@ -34,7 +34,7 @@ from flareless.store.contents import own_features
 from flareless.store.storage import objects
 from flareless.store.store import MARKER, Location, Store
 from flareless.sun import coverage, goes, quality, times
-from flareless.tables import inputs
+from flareless.tables import headings, inputs
 from flareless.tables.headings import Layout
 from flareless.tables.inputs import InputFile
 from flareless.tables.sheet import read_sheet
@@ -122,10 +122,10 @@ def ingest(
     given = inputs.one_or_many(paths)
     if kind == "features":
         age = schemas.SLOT if max_age is None else times.duration("--max-age", max_age)
-        options = own_table.Reading(name, age, _headings(column), day_first)
+        options = own_table.Reading(name, age, headings.given(column), day_first)
         return _features(Store.open(store, write=True), given, options)
 
-    layout = _LAYOUTS[kind].naming(_headings(column))
+    layout = _LAYOUTS[kind].naming(headings.given(column))
     files = inputs.listed(given, outside=Store.locate(store))
     main = _destination(Store.locate(store), _from_the_demo(files))
     target = main.near_real_time if nrt else main
@@ -234,14 +234,6 @@ def _features(store: Store, given: Sequence[Any], options: own_table.Reading) ->
 def _warn(batch: Batch) -> None:
     for note in sorted(batch.notes):
         progress.log.warning(note)
-
-
-def _headings(column: Mapping[str, str] | Sequence[str]) -> dict[str, str]:
-    texts = [column] if isinstance(column, str) else column
-    pairs = column.items() if isinstance(column, Mapping) else [text.partition("=")[::2] for text in texts]
-    if not all(heading.strip() for _, heading in pairs):
-        raise UsageError("write --column as NAME=HEADING, such as peak=Tmax")
-    return {name.strip().lower(): heading for name, heading in pairs}
 
 
 def _counts(kind: str, batch: Batch) -> tuple[dict[str, int], dict[str, int]]:

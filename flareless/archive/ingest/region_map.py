@@ -15,8 +15,6 @@ from flareless.tables.region_numbers import noaa_numbers
 from flareless.tables.sheet import Sheet
 
 LAYOUT = Layout.of(("harpnum", "noaa_ars")).also(noaa_ars=NAMES["noaa_ar"])
-SPELLINGS = {"harpnum": NAMES["harpnum"]}
-harp_numbers = keywords.harp_numbers
 
 # JSOC's whole map names 97% of NOAA's numbers. But for one outage, it never leaves out more than two in a row.
 _WHOLE_MAP, _MOST_IN_A_ROW, _IN_VIEW = 0.9, 2, 10
