@@ -16,7 +16,7 @@ from flareless.store import columns, schemas, tables
 from flareless.store.contents import own_features
 from flareless.store.readings import InForce, Reading, source_id
 from flareless.store.store import Location, Store
-from flareless.sun import coverage, goes, spans, times
+from flareless.sun import coverage, goes, times
 
 _LISTED = 1000
 
