@@ -5,12 +5,14 @@ import re
 import sys
 import tempfile
 
-from benchmarks.measure import command, header, row
+from benchmarks.measure import header, program, row
 from tests.rows import SLOT, write_rows
 
 PAPER = dict.fromkeys(("hmi", "aia171", "aia193", "aia1600"), 2048)
 ROWS_PER_HARP = 580
 STAGES = ("design matrix", "moments", "solve", "score")
+# The stages are timed by their progress bars, which show only on a terminal.
+WITH_BARS = "import sys; from flareless.cli.main import main; sys.stderr.isatty = lambda: True; main()"
 SIZES = {
     "small": (126_000, {"hmi": 512}, "hmi"),
     "long": (1_260_000, {"hmi": 512}, "hmi"),
@@ -32,7 +34,8 @@ def main(names):
         with tempfile.TemporaryDirectory() as store:
             # One row in a hundred falls in a flash phase.
             write_rows(store, rows * 101 // 100 // ROWS_PER_HARP + 1, ROWS_PER_HARP, SLOT, widths)
-            run = command("evaluate", "--store", store, "--features", features, "--distributed", "--json")
+            options = ("--store", store, "--features", features, "--distributed", "--json")
+            run = program(sys.executable, "-c", WITH_BARS, "evaluate", *options)
         result = json.loads(run.stdout)
         row(
             f"{result['rows']:,} × {result['results'][0]['columns']}",

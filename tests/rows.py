@@ -11,6 +11,12 @@ from flareless.sun import times
 
 FIRST = times.parse("2011-01-01 00:00")
 SLOT = HOUR // 5
+TYPICAL = {
+    **{"usflux": 1e22, "meangam": 30, "meangbt": 100, "meangbz": 100, "meangbh": 50, "meanjzd": 0.2, "totusjz": 1.3e13},
+    **{"meanalp": 0.01, "meanjzh": 0.005, "totusjh": 600, "absnjzh": 50, "savncpp": 3e12, "meanpot": 5000},
+    **{"totpot": 8e22, "meanshr": 30, "shrgt45": 20, "r_value": 2.5, "area_acr": 400, "totbsq": 1e10},
+    **{"totfx": -100, "totfy": -100, "totfz": 50, "epsx": 0.095, "epsy": 0.095, "epsz": 0.095},
+}
 
 
 def write_rows(root, harps=30, rows_per_harp=60, step=10 * SLOT, widths=None, absent=0.0, seed=0):
@@ -28,7 +34,7 @@ def write_rows(root, harps=30, rows_per_harp=60, step=10 * SLOT, widths=None, ab
     level = activity[harpnum - 1] + random.normal(0, 0.5, len(time))
     cells = {"harpnum": harpnum, "time": time}
     for index, name in enumerate(schemas.PARAMETERS):
-        values = 10.0 ** (22 - index) * (5 + level * (index % 3 == 0) + random.normal(size=len(time)))
+        values = TYPICAL[name] * np.maximum(1 + (level * (index % 3 == 0) + random.normal(size=len(time))) / 5, 0.05)
         cells[name] = pa.array(values, mask=random.random(len(time)) < 0.1 * (index in (1, 6)))
     store.add(schemas.RECORDS, columns.build(schemas.RECORDS.schema, cells))
     numbers = np.arange(1, harps + 1)
