@@ -1,6 +1,7 @@
 """The convolution kernel beside PyTorch and scipy.fft, on one core."""
 
 import functools
+import time
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from tests.oracles import assert_halves_agree, hmi_canvas
 
 BANKS = {"9 channels, 14²": (9, 14, 100), "1 channel, 12²": (1, 12, 50), "1 channel, 6²": (1, 6, 50)}
 ROUNDS = 6
+CLOCK = time.process_time  # Everything here runs on one thread, and other programs must not count.
 
 
 def line(name, ours, peer, peer_name):
@@ -28,7 +30,7 @@ def main():
         for bank in banks.values():
             assert_halves_agree(bank.features(image), banks["ours"].features(image), 1e-3)
         times.append(
-            best_times(ROUNDS, **{key: functools.partial(bank.features, image) for key, bank in banks.items()})
+            best_times(ROUNDS, CLOCK, **{key: functools.partial(bank.features, image) for key, bank in banks.items()})
         )
         for peer in list(banks)[1:]:
             line(name, times[-1]["ours"], times[-1][peer], peer)
@@ -57,10 +59,13 @@ def real_canvases():
     boxed = Torch.tuned(filters, 100, sorted(boxes, key=np.size)[len(boxes) * 2 // 3])
     best = best_times(
         ROUNDS,
+        CLOCK,
         ours=lambda: [ours.features(canvas) for canvas in canvases],
+        together=lambda: ours.features_of_each(canvases),
         whole=lambda: whole.features(canvases[0]),  # Its time does not depend on the pixels.
         boxed=lambda: [boxed.features(box) for box in boxes],
     )
     name, mean = f"Mean of {len(stems)} real canvases", best["ours"] / len(stems)
     line(name, mean, best["whole"], "PyTorch, whole canvas")
     line(name, mean, best["boxed"] / len(stems), "PyTorch, region's box")
+    line("The same, taken together", best["together"] / len(stems), best["boxed"] / len(stems), "PyTorch, region's box")

@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from benchmarks.kernel import BANKS, ROUNDS
+from benchmarks.kernel import BANKS, CLOCK, ROUNDS
 from benchmarks.measure import best_times, header, row
 from flareless import FilterBank, random_filters
 from flareless.features import codelets
@@ -32,7 +32,8 @@ def instructions(emit, lanes, pointers, integers, *sizes):
     waiting = [one for block in function.blocks for one in block.instructions if one.opname == "store"]
     live = {}
     while waiting:
-        if isinstance(one := waiting.pop(), ir.Instruction) and id(one) not in live:
+        one = waiting.pop()
+        if isinstance(one, ir.Instruction) and id(one) not in live:
             live[id(one)] = one
             waiting += one.operands
     units = {"call": "multiply", "fmul": "multiply", "fadd": "add", "fsub": "add", "fcmp": "add"}  # fcmp: a maximum.
@@ -87,7 +88,7 @@ def main():
         lanes, counts = bank._tiling.lanes, kernel_instructions(bank, image)
         mixed = (12, 12) if lanes == 16 else (8, 6)  # As many as the registers hold.
         loops = {"multiply": busy_loop(lanes, 12, 0), "both": busy_loop(lanes, *mixed)}
-        best = best_times(ROUNDS, kernel=functools.partial(bank.features, image), **loops)
+        best = best_times(ROUNDS, CLOCK, kernel=functools.partial(bank.features, image), **loops)
         multiplies, any_kind = 12 * STEPS / best["multiply"], sum(mixed) * STEPS / best["both"]
         least = max(counts["multiply"] / multiplies, sum(counts.values()) / max(multiplies, any_kind))
         row(

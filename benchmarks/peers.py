@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import time
 
 import numpy as np
 import scipy.fft
@@ -36,7 +37,7 @@ class Torch:
         """The quickest setting for images like this one, tried on a quarter of the filters."""
         settings = list(itertools.product((8, 16, 32, 64, 128), (torch.contiguous_format, torch.channels_last)))
         trials = [functools.partial(cls(filters[:256], bias, *setting).features, image) for setting in settings]
-        times = np.min([[seconds(trial) for trial in trials] for _ in range(3)], axis=0)
+        times = np.min([[seconds(trial, time.process_time) for trial in trials] for _ in range(3)], axis=0)
         return cls(filters, bias, *settings[np.argmin(times)])
 
 

@@ -92,6 +92,23 @@ def test_a_file_that_was_out_of_reach_leaves_no_canvas(images, store, tmp_path):
     assert rows_of(store, "second") == from_the_files(images, tmp_path / "second.toml")
 
 
+def test_the_canvases_of_removed_files_never_come_back(images, store, tmp_path):
+    flareless.ingest("images", images, store=store)
+    in_one_task(store, write_recipe(tmp_path, "first"))
+    flareless.remove([images / "aia", images / "2012"], store=store)
+    canvases.discard_unused(Store(store))
+    shutil.rmtree(images / "377")  # What is left of this record is its stored canvas.
+    in_one_task(store, write_recipe(tmp_path, "second", 1))
+    assert [(family, harp) for (family, harp, _), row in rows_of(store, "second").items() if not row[2]] == [
+        ("hmi", 377)
+    ]
+    assert flareless.export("canvases", tmp_path / "out", store=store).rows == 1
+    assert list(flareless.CanvasDataset(tmp_path / "out").shapes) == ["hmi"]
+    flareless.remove(images, store=store)
+    canvases.discard_unused(Store(store))
+    assert canvases.stored_bytes(Store(store)) == 0
+
+
 def test_a_task_that_holds_too_much_hands_back_the_rest(images, store, tmp_path, monkeypatch):
     flareless.ingest("images", images, store=store)
     monkeypatch.setattr(kept_canvases, "MOST_BYTES_HELD", 1000)

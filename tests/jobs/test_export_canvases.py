@@ -1,5 +1,7 @@
 import pickle
+import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -97,3 +99,12 @@ def test_a_refusal_names_its_cause(folder, out, options, cause):
 def test_another_file_is_refused(folder):
     with pytest.raises(FlarelessError, match="not a file from `flareless export canvases`"):
         CanvasDataset(folder / "flares.csv")
+
+
+@pytest.mark.parametrize(("number", "needs", "made"), [(0, "torch", "pixels"), (1, "pyarrow", "canvas")])
+def test_the_manuals_examples_give_the_canvas_of_harp_377(folder, monkeypatch, number, needs, made):
+    pytest.importorskip(needs)
+    monkeypatch.chdir(folder / "out")
+    manual, names = (Path(__file__).parents[2] / "docs/canvases.md").read_text(), {}
+    exec(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[number], names)
+    np.testing.assert_array_equal(np.asarray(names[made]).reshape(9, 256, 256), CanvasDataset(".")[0]["hmi"])

@@ -21,9 +21,9 @@ import pyarrow.compute as pc
 from isal.isal_zlib import crc32
 
 from flareless.errors import StorageError
-from flareless.store import columns
+from flareless.store import columns, tables
 from flareless.store.columns import Array
-from flareless.store.schemas import TIME
+from flareless.store.schemas import SEGMENT_FILES, TIME
 from flareless.store.storage import meter
 from flareless.store.store import Store
 
@@ -99,6 +99,24 @@ def index(store: Store, kind: str, save: bool = False) -> pa.Table:
     if save and len(keys) >= _WORTH_CACHING:
         store.write_parquet(f"{folder}.parquet", [known], write_statistics=False)
     return known
+
+
+def discard_unused(store: Store) -> None:
+    """Delete the objects of which no record has an image any longer, as after `remove`."""
+    kinds = {key.split("/")[1] for key in store.keys(FOLDER) if key.endswith(".pixels")}
+    if not kinds:
+        return
+    pieces = tables.pieces(store, SEGMENT_FILES, ["harpnum", "time"])
+    held = np.concatenate([np.empty(0, np.int64), *(np.unique(columns.record_keys(piece)) for piece in pieces)])
+    for kind in kinds:
+        known = index(store, kind)
+        used = known["object"].filter(np.isin(columns.record_keys(known), held))
+        unused = set(pc.unique(known["object"]).to_pylist()) - set(pc.unique(used).to_pylist())
+        if unused:
+            store.delete(f"{FOLDER}/{kind}.parquet")
+        for name in unused:
+            store.delete(f"{FOLDER}/{kind}/{name}.pixels")
+            store.delete(f"{FOLDER}/{kind}/{name}.parquet")
 
 
 def places(known: pa.Table, records: pa.Table, inputs: Array) -> pa.ChunkedArray:
