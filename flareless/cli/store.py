@@ -14,7 +14,13 @@ from flareless.cli.call import call
 app = typer.Typer()
 
 _SHOWN_SINGLY = 12
-_ROWS = {"regions": "HARP and region pairs", "sunspots": "region days", "calibration": "epochs", "catalogue": "rows"}
+_ROWS = {
+    "flares": "flare rows",
+    "regions": "HARP and region pairs",
+    "sunspots": "region days",
+    "calibration": "epochs",
+    "catalogue": "rows",
+}
 
 
 @app.command()

@@ -80,6 +80,7 @@ def _entries(store: Store, in_force: InForce, held: list[Reading]) -> Iterator[d
             entry |= {"first": times.spell(min(own)[0]), "last": times.spell(max(end for _, end in own) - 1)}
         for covered in lists[name]:
             entry["covers"] += covered.described(covered.during(own) if own else covered.times)
+        entry["covers"].sort(key=lambda span: span["start"])
         yield entry
 
 
