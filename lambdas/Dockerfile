@@ -1,4 +1,4 @@
-# `make deploy` builds this from the folder that context.py writes, for linux/amd64 or linux/arm64.
+# `flareless deploy` builds this from the folder that deployment/images.py writes, for linux/amd64 or linux/arm64.
 ARG PYTHON
 FROM python:${PYTHON}-slim AS worker
 COPY requirements.txt constraints.txt /tmp/

@@ -27,6 +27,8 @@ _BANKS_FILE = Path(__file__).with_name("banks.txt")
 def _load(cache: Path | str) -> None:
     os.environ.update(WORKER_ENVIRONMENT | PROCESSORS[platform.machine()] | {"NUMBA_CACHE_DIR": str(cache)})
     import flareless.fanout.worker.handler
+    import flareless.features.bank
+    import flareless.features.parameters
     import flareless.featurizing.task
     import flareless.store.storage.bucket  # noqa: F401
 
@@ -35,7 +37,8 @@ def start() -> None:
     """Numba reads a cache only where it can write, and an image's files are read-only."""
     cache = tempfile.mkdtemp(prefix="kernels-")
     for source in KERNELS.glob("*/*"):
-        (target := Path(cache, source.parent.name)).mkdir(exist_ok=True)
+        target = Path(cache, source.parent.name)
+        target.mkdir(exist_ok=True)
         shutil.copyfile(source, target / source.name)
     _load(cache)
 

@@ -1,5 +1,5 @@
 AWSTemplateFormatVersion: "2010-09-09"
-Description: flareless - a private store, two functions that never retry, and a billing alert
+Description: flareless - a private store, and two functions that never retry
 
 Parameters:
   AlertEmail:
@@ -24,9 +24,13 @@ Parameters:
     Description: Reserved for the map function, or 0 if the account's quota is too small to reserve any
   ReduceMemory:
     Type: Number
-    Default: 10240
+    Default: 3008 # The most that a new account may have.
     MinValue: 1769
     MaxValue: 10240
+  Packages:
+    Type: String
+    Default: ""
+    Description: What the image holds beside flareless and its libraries
   SourceBucket:
     Type: String
     Default: ""
@@ -64,6 +68,7 @@ Resources:
         Rules:
           - {Status: Enabled, Prefix: store/mail/, ExpirationInDays: 7}
           - {Status: Enabled, Prefix: store/scratch/, ExpirationInDays: 7}
+          - {Status: Enabled, Prefix: aws/lambda/, ExpirationInDays: 7}
           - {Status: Enabled, AbortIncompleteMultipartUpload: {DaysAfterInitiation: 1}}
 
   Repository:
@@ -71,6 +76,17 @@ Resources:
     Properties:
       RepositoryName: !Ref AWS::StackName
       EmptyOnDelete: true
+      # Lambda adds this by itself, but an update of the stack can erase what it added.
+      RepositoryPolicyText:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: LambdaECRImageRetrievalPolicy
+            Effect: Allow
+            Principal: {Service: lambda.amazonaws.com}
+            Action: ["ecr:BatchGetImage", "ecr:GetDownloadUrlForLayer"]
+            Condition:
+              ArnLike:
+                aws:sourceArn: !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-*
       LifecyclePolicy:
         LifecyclePolicyText: >-
           {"rules": [{"rulePriority": 1, "action": {"type": "expire"},
@@ -99,6 +115,8 @@ Resources:
                 Action: s3:PutObject
                 Resource:
                   - !Sub arn:${AWS::Partition}:s3:::${AWS::StackName}-${AWS::AccountId}-${AWS::Region}/*features/*
+                  - !Sub arn:${AWS::Partition}:s3:::${AWS::StackName}-${AWS::AccountId}-${AWS::Region}/*canvases/*
+                  - !Sub arn:${AWS::Partition}:s3:::${AWS::StackName}-${AWS::AccountId}-${AWS::Region}/aws/lambda/*
                   - !Sub arn:${AWS::Partition}:s3:::${AWS::StackName}-${AWS::AccountId}-${AWS::Region}/*mail/*
                   - !Sub arn:${AWS::Partition}:s3:::${AWS::StackName}-${AWS::AccountId}-${AWS::Region}/*scratch/*
               - Effect: Allow
@@ -122,6 +140,7 @@ Resources:
             Resource:
               - !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-map*
               - !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-reduce*
+          - {Effect: Allow, Action: "ecr:GetRepositoryPolicy", Resource: !GetAtt Repository.Arn}
           - {Effect: Allow, Action: "lambda:GetAccountSettings", Resource: "*"}
 
   SourcePolicy:
@@ -156,6 +175,7 @@ Resources:
         ImageUri: !Sub ${Repository.RepositoryUri}:${ImageTag}
       Architectures: [!Ref Architecture]
       Role: !GetAtt WorkerRole.Arn
+      Environment: {Variables: {FLARELESS_PACKAGES: !Ref Packages}}
       MemorySize: 1769
       Timeout: 90
       ReservedConcurrentExecutions: !If [Reserves, !Ref Concurrency, !Ref AWS::NoValue]
@@ -168,6 +188,9 @@ Resources:
       Qualifier: $LATEST
       MaximumRetryAttempts: 0
       MaximumEventAgeInSeconds: 60
+      DestinationConfig:
+        OnFailure:
+          Destination: !Sub arn:${AWS::Partition}:s3:::${AWS::StackName}-${AWS::AccountId}-${AWS::Region}
 
   ReduceLogs:
     Type: AWS::Logs::LogGroup
@@ -186,6 +209,7 @@ Resources:
         ImageUri: !Sub ${Repository.RepositoryUri}:${ImageTag}
       Architectures: [!Ref Architecture]
       Role: !GetAtt WorkerRole.Arn
+      Environment: {Variables: {FLARELESS_PACKAGES: !Ref Packages}}
       MemorySize: !Ref ReduceMemory
       Timeout: 900
 
@@ -197,19 +221,14 @@ Resources:
       Qualifier: $LATEST
       MaximumRetryAttempts: 0
       MaximumEventAgeInSeconds: 60
-
-  BillingAlert:
-    Type: AWS::Budgets::Budget
-    Properties:
-      Budget:
-        BudgetType: COST
-        TimeUnit: MONTHLY
-        BudgetLimit: {Amount: !Ref AlertDollars, Unit: USD}
-      NotificationsWithSubscribers:
-        - Notification: {NotificationType: ACTUAL, ComparisonOperator: GREATER_THAN, Threshold: 100}
-          Subscribers: [{SubscriptionType: EMAIL, Address: !Ref AlertEmail}]
+      DestinationConfig:
+        OnFailure:
+          Destination: !Sub arn:${AWS::Partition}:s3:::${AWS::StackName}-${AWS::AccountId}-${AWS::Region}
 
 Outputs:
+  BillingAlert:
+    Description: Set through the Budgets API, since many regions have no such resource
+    Value: !Sub ${AlertEmail} at ${AlertDollars} USD a month
   Store:
     Value: !Sub s3://${AWS::StackName}-${AWS::AccountId}-${AWS::Region}/store
   Repository:

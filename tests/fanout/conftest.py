@@ -9,12 +9,12 @@ import pyarrow as pa
 import pytest
 
 import flareless
+from flareless.deployment.images import Contents, write_context
 from flareless.fanout.worker import image
 from flareless.jobs.demo import simulate
 from flareless.store.contents import feature_rows, recipes
 from flareless.store.store import Store
-from lambdas.context import write_context
-from tests.fanout.standins import FakeLambda
+from tests.fanout.mocks import FakeLambda
 
 RECORDS = 48
 HMI = ("--features", "hmi")
@@ -76,7 +76,8 @@ def worker_python():
 @pytest.fixture(scope="session")
 def built(tmp_path_factory, worker_python):
     """What the Dockerfile's steps leave in /app. As in a registry's layers, the files' times are not kept."""
-    write_context(context := tmp_path_factory.mktemp("image"))
+    context = tmp_path_factory.mktemp("image")
+    write_context(context, Contents())
     environment = os.environ | {"PYTHONPATH": str(context / "app")}
     command = [worker_python, "-m", "lambdas.warm", image.fingerprint()]
     subprocess.run(command, cwd=context / "app", env=environment, check=True)

@@ -15,7 +15,7 @@ from flareless.store.storage.meter import Rates
 from flareless.store.store import Store
 from tests.command import run_json
 from tests.fanout.conftest import HMI, RECORDS, assert_same_rows, upload
-from tests.fanout.standins import FakeCodeEngine
+from tests.fanout.mocks import FakeCodeEngine
 
 API_KEY = "made-up-api-key"
 PER_SECOND = 0.00003431 + 4 * 0.00000356

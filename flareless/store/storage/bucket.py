@@ -27,6 +27,7 @@ from flareless.store.storage.entry import Entry, stamp_of
 _LISTED_BYTES_PER_KEY = 400
 _LOST_THE_RACE = ("PreconditionFailed", "ConditionalRequestConflict")
 _STALE_CREDENTIALS = ("ExpiredToken", "ExpiredTokenException", "InvalidAccessKeyId", "InvalidClientTokenId")
+_SAFE_TO_QUOTE = ("ValidationError", "AccessDenied", "AccessDeniedException")
 _ADVICE = {
     **dict.fromkeys(_STALE_CREDENTIALS, "; renew your credentials and run the same command"),
     "NoSuchBucket": "; there is no such bucket",
@@ -35,11 +36,11 @@ _ADVICE = {
 
 
 class Answered(StorageError):
-    """A service turned a request down. Only its code is repeated: its message can quote credentials."""
+    """A service turned a request down. Its message can quote credentials, so `detail` has it only if it is safe."""
 
-    def __init__(self, subject: str, code: str) -> None:
+    def __init__(self, subject: str, code: str, message: str = "") -> None:
         super().__init__(f"{subject}: the service answered {code}{_ADVICE.get(code, '')}")
-        self.code = code
+        self.code, self.detail = code, message if code in _SAFE_TO_QUOTE else ""
 
 
 class Unreached(StorageError):
@@ -51,10 +52,10 @@ def service_errors(subject: str) -> Iterator[None]:
     try:
         yield
     except ClientError as error:
-        code = error.response.get("Error", {}).get("Code")
+        code = error.response["Error"].get("Code", "")
         if code == "NoSuchKey":
             raise FileNotFoundError(2, "No such object", subject) from None
-        raise Answered(subject, code) from None
+        raise Answered(subject, code, error.response["Error"].get("Message") or "") from None
     except (EndpointConnectionError, ConnectTimeoutError, ProxyConnectionError) as error:
         raise Unreached(f"{subject}: {error}") from None
     except BotoCoreError as error:

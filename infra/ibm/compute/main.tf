@@ -11,6 +11,7 @@ variable "resource_group" { type = string }
 variable "storage_instance" { type = string }
 variable "registry" { type = string }
 variable "image_tag" { type = string }
+variable "packages" { type = string }
 
 provider "ibm" { region = var.region }
 
@@ -95,7 +96,18 @@ resource "ibm_code_engine_job" "worker" {
   scale_memory_limit       = each.value.memory
   scale_max_execution_time = each.value.timeout
   scale_retry_limit        = 3
+
+  dynamic "run_env_variables" {
+    for_each = compact([var.packages])
+    content {
+      type  = "literal"
+      name  = "FLARELESS_PACKAGES"
+      value = run_env_variables.value
+    }
+  }
 }
 
 output "project" { value = ibm_code_engine_project.project.project_id }
 output "repository" { value = "${var.registry}/${ibm_cr_namespace.images.name}/worker" }
+output "image" { value = ibm_code_engine_job.worker["map"].image_reference }
+output "packages" { value = var.packages }

@@ -1,4 +1,4 @@
-# The bucket and the key to it. `make destroy` leaves this part alone.
+# The bucket and the key to it. `flareless destroy` leaves this part alone.
 
 terraform {
   required_providers {
