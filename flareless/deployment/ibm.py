@@ -24,7 +24,9 @@ _REGISTRIES = {
     **{"us-south": "us", "us-east": "us", "ca-tor": "ca", "br-sao": "br", "au-syd": "au"},
     **{"eu-de": "de", "eu-gb": "uk", "eu-es": "es", "jp-tok": "jp", "jp-osa": "jp2"},
 }
-_FULL_REGISTRY = "IBM's free registry plan holds 500 MB; `ibmcloud cr quota` shows what is used, and `plan-upgrade` lifts it."
+_FULL_REGISTRY = (
+    "IBM's free registry plan holds 500 MB; `ibmcloud cr quota` shows what is used, and `plan-upgrade` lifts it."
+)
 
 
 def state_folder(given: str | os.PathLike[str] | None) -> Path:

@@ -1,9 +1,11 @@
+import json
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import boto3
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -93,7 +95,18 @@ def built(tmp_path_factory, worker_python):
 
 
 @pytest.fixture(scope="session")
-def sandbox(built, s3, worker_python):
+def account(s3):
+    """What the stack holds beside its functions."""
+    s3.create_bucket(Bucket="failures")
+    registry = boto3.client("ecr")
+    registry.create_repository(repositoryName="flareless")
+    statement = {"Effect": "Allow", "Principal": {"Service": "lambda.amazonaws.com"}, "Action": "ecr:BatchGetImage"}
+    policy = json.dumps({"Version": "2012-10-17", "Statement": [statement]})
+    registry.set_repository_policy(repositoryName="flareless", policyText=policy)
+
+
+@pytest.fixture(scope="session")
+def sandbox(built, account, worker_python):
     with FakeLambda(folder=built, python=worker_python) as server:
         yield server
 

@@ -25,3 +25,7 @@ class SlowBytes:
     def __call__(self, size):
         time.sleep(1.2)
         return bytes(size)
+
+
+def die(_task):
+    os.kill(os.getpid(), signal.SIGKILL)

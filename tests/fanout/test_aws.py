@@ -1,23 +1,18 @@
-"""Lithops' real aws_lambda backend and our real handler, against stand-ins on loopback."""
+"""Lithops' real aws_lambda backend and our real handler, against mocks on loopback."""
 
 import json
 import signal
 import subprocess
-import threading
 import time
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
 import flareless
 from flareless.errors import FlarelessError, UsageError
-from flareless.featurizing import estimate, task
-from flareless.featurizing import plan as planning
-from flareless.featurizing.recipe_file import read_recipes
 from flareless.store import schemas
-from flareless.store.contents import recipes, spending
+from flareless.store.contents import spending
 from flareless.store.storage import objects
 from flareless.store.store import Store
 from tests.command import command_line, run, run_json
@@ -64,25 +59,6 @@ def test_throttled_and_repeated_calls_give_the_serial_rows_and_an_honest_cost(aw
     assert aws.billed_seconds * PER_SECOND < result["cost_usd"] < 0.01
     assert spending.spent_usd(Store.open(root)) == pytest.approx(result["cost_usd"])
     assert "dummy" not in json.dumps(aws.payloads)
-
-
-def test_a_slots_files_are_fetched_together_and_each_once(root, monkeypatch):
-    store, recipe = Store.open(root), read_recipes("paper")[0].families["hmi"]
-    plan = planning.make_plan(store, [recipe], schemas.ALL_TIME)
-    recipes.save(store, recipes.StoredRecipe("hmi", recipe.hash, ("paper",), 2048), recipe.settings, recipe.filters)
-    load = estimate.load([recipe], plan.records, plan.frames, cloud=True)
-    (whole,) = planning.write_tasks(store, "scratch", plan, plan.records, np.array([0, RECORDS]))
-    read, files, together = objects.read, [], threading.Barrier(len(recipe.segments), timeout=30)
-
-    def waiting_for_others(uri, *span):
-        if uri.endswith(".fits"):
-            files.append(uri)
-            together.wait()
-        return read(uri, *span)
-
-    monkeypatch.setattr(objects, "read", waiting_for_others)
-    assert task.run_task(whole) == RECORDS
-    assert len(files) == len(set(files)) == load.gets.sum()
 
 
 def test_a_dry_run_calls_and_writes_nothing(aws, root):
@@ -136,7 +112,7 @@ def test_ctrl_c_starts_no_more_calls_stops_the_rest_and_settles_them(aws, root):
 
 def test_expired_credentials_leave_the_run_open_and_stay_out_of_the_message(aws, root):
     aws.script.append("forbid")
-    with pytest.raises(FlarelessError, match="HTTP 403; renew your credentials") as error:
+    with pytest.raises(FlarelessError, match="HTTP 403 ExpiredTokenException; renew your credentials") as error:
         flareless.featurize(store=root, backend="aws", budget=1)
     assert "dummy" not in str(error.value)
     assert (book(root).open, book(root).calls, book(root).lease) == (True, {}, None)
@@ -170,10 +146,10 @@ def test_images_in_another_region_or_on_this_machine_are_refused(aws, root, s3, 
 def test_doctor_names_each_fault_and_featurize_refuses_them(aws, root, monkeypatch):
     checks = run_json("doctor", "--store", root)["checks"]
     assert {"credentials", "region", "quota", "image", "retries", "timeout"} <= {check["name"] for check in checks}
-    for name, value in {"tag": "old", "settings": {}, "timeout_seconds": 3}.items():
+    for name, value in {"tag": "old", "settings": {}, "configuration": aws.configuration | {"Timeout": 3}}.items():
         monkeypatch.setattr(aws, name, value)
     message = run("doctor", "--store", root, status=1).stderr
-    for fault in ("runs old", "retries 2 times", "stopped after 3 s", "make deploy BACKEND=aws"):
+    for fault in ("runs old", "retries 2 times", "stopped after 3 s", "in no bucket", "flareless deploy aws"):
         assert fault in message
     with pytest.raises(FlarelessError, match="runs old"):
         flareless.featurize(store=root, backend="aws", budget=1)

@@ -1,16 +1,17 @@
 """The parts on which the cap rests, each alone."""
 
 import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
 import pytest
+from flareless.featurizing.selection import Selection
 
 from flareless.errors import StorageError, UsageError
 from flareless.fanout.budget.prices import prices
 from flareless.featurizing.plan import spread
-from flareless.featurizing.selection import Selection
 from flareless.store import columns, schemas
 from flareless.store.contents import feature_rows
 from flareless.store.storage import meter
@@ -98,3 +99,27 @@ def test_any_start_of_the_order_is_spread_over_the_period(count):
     assert sorted(order) == list(range(count))
     for done in (8, 30, count // 2):
         assert np.diff(sorted([*order[:done], count])).max() <= 4 * count / done
+
+
+def test_two_jobs_in_one_process_each_pay_for_their_own_requests(store):
+    both_running = threading.Barrier(2, timeout=30)
+
+    def job(writes):
+        with meter.running(Meter(Rates())) as requests, meter.threads(2) as pool:
+            both_running.wait()
+            list(pool.map(lambda number: Store(store).write(f"{writes}/{number}", b" "), range(writes)))
+            Store(store).read(f"{writes}/0")
+            both_running.wait()
+        return requests.counts[:2]
+
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(job, [3, 5])) == [[1, 3], [1, 5]]
+
+
+def test_a_task_that_has_used_up_its_reads_can_still_write(store):
+    with meter.running(Meter(Rates(get=1, put=10), limit=22, most_gets=2)):
+        Store(store).write("first", b" ")
+        assert Store(store).read("first") == Store(store).read("first")
+        with pytest.raises(StorageError):
+            Store(store).read("first")
+        Store(store).write("rows", b" ")

@@ -37,7 +37,8 @@ def replace(owner: Any, name: str, value: Any) -> None:
     """A method's replacement must also take the arguments that the method needs."""
     old = attribute(owner, name)
     if inspect.ismethod(old):
-        needed = [one for one in inspect.signature(old).parameters.values() if one.default is one.empty]
+        parameters = inspect.signature(old).parameters.values()
+        needed = [one for one in parameters if one.default is one.empty and one.kind is not one.VAR_KEYWORD]
         try:
             inspect.signature(value).bind(*needed)
         except TypeError:
