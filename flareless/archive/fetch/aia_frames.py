@@ -32,6 +32,8 @@ WAVELENGTHS = (171, 193, 1600)
 BYTES_PER_FRAME = {"level1": 12_000_000, "synoptic": 1_300_000, "nasa": 17_000_000}
 MAX_OFFSET = MINUTE
 
+_ARCSECONDS_PER_PIXEL = {"level1": 0.6, "synoptic": 2.4, "nasa": 0.5}
+_DISK_ARCSECONDS = 2000
 _SLOTS_PER_REQUEST = 24
 _RESPONSE_KEYS = (
     *("DATE", "T_START", "T_STOP", "VER_NUM", "WAVE_STR", "WAVELNTH"),
@@ -58,10 +60,17 @@ def fetch_calibration(client: Jsoc, store: Store, tally: Tally) -> None:
             tally.counts["calibration_epochs"] += len(batch.rows(schemas.CALIBRATION))
 
 
-def missing_frames(store: Store, slots: Array) -> dict[int, Array]:
-    """By wavelength, the slots that have no good frame near enough."""
-    frames = store.table(schemas.FRAMES, ["time", "wavelength", "problem"])
-    frames, missing = frames.filter(frames["problem"].is_null()), {}
+def missing_frames(store: Store, source: str, slots: Array) -> dict[int, Array]:
+    """By wavelength, the slots that have no good frame near enough.
+
+    A recipe takes frames of one plate scale, so those of another source do not serve. Nor does a user's cutout.
+    """
+    frames, missing = store.table(schemas.FRAMES), {}
+    scale = np.hypot(columns.array(frames, "cd1_1"), columns.array(frames, "cd2_1"))
+    fetched = pc.match_substring_regex(frames["source"], "^(JSOC|NASA)/").to_numpy()
+    whole = fetched | (scale * columns.array(frames, "width", 0) > _DISK_ARCSECONDS)
+    sound = frames["problem"].is_null().to_numpy()
+    frames = frames.filter(sound & whole & np.isclose(scale, _ARCSECONDS_PER_PIXEL[source], rtol=0.05))
     for wavelength in WAVELENGTHS:
         taken = np.sort(columns.array(frames.filter(pc.equal(frames["wavelength"], wavelength)), "time"))
         missing[wavelength] = slots[

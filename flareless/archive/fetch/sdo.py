@@ -77,7 +77,8 @@ class SdoFetch:
         if wanted.aia_source:
             if wanted.refresh or not len(store.table(schemas.CALIBRATION)):
                 aia_frames.fetch_calibration(self._client, store, self._tally)
-            lacking = aia_frames.missing_frames(store, np.unique(columns.array(self._kept(), "time")))
+            slots = np.unique(columns.array(self._kept(), "time"))
+            lacking = aia_frames.missing_frames(store, wanted.aia_source, slots)
             aia_frames.FrameFetch(self._client, wanted.aia_source, store, self._tally).run(lacking)
 
     def _count(self, client: Jsoc, series: sharp_keywords.Series) -> int:
@@ -96,7 +97,9 @@ class SdoFetch:
             planned["estimated_bytes"] += records * sum(map(sharp_segments.BYTES.__getitem__, self._wanted.segments))
         if self._wanted.aia_source:
             slots = sum(min(count, len(self._selection.steps(block))) for block, count in coming.items())
-            lacking = aia_frames.missing_frames(self._store, np.unique(columns.array(held, "time")))
+            lacking = aia_frames.missing_frames(
+                self._store, self._wanted.aia_source, np.unique(columns.array(held, "time"))
+            )
             planned["frames"] = sum(len(own) + slots for own in lacking.values())
             planned["estimated_bytes"] += planned["frames"] * aia_frames.BYTES_PER_FRAME[self._wanted.aia_source]
         return planned

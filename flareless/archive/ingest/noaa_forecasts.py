@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from flareless.archive.batch import Batch
 from flareless.archive.ingest import sunspots
@@ -175,6 +176,8 @@ def _times(sheet: Sheet) -> tuple[Array, Array]:
 
 def _fractions(sheet: Sheet, names: list[str]) -> dict[str, Array]:
     """NOAA writes whole percents, so a table of whole numbers holds percents even if none is above 1."""
+    for name in names:
+        sheet.cells[name] = pc.utf8_rtrim(sheet.text(name), "% ")
     values = {name: sheet.numbers(name) for name in names}
     given = np.concatenate([column[np.isfinite(column)] for column in values.values()])
     fractional = np.count_nonzero((given > 0) & (given < 1)) > np.count_nonzero(given > 1)

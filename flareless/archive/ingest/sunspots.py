@@ -18,7 +18,7 @@ from flareless.sun import regions, times
 from flareless.tables import region_numbers
 from flareless.tables.headings import NAMES, Layout
 from flareless.tables.inputs import InputFile
-from flareless.tables.sheet import NO_TIME, Sheet, read_sheet
+from flareless.tables.sheet import NO_TIME, Sheet, read_sheet, whole_number
 
 LAYOUT = Layout(
     {
@@ -122,7 +122,8 @@ def _rows_of_table(sheet: Sheet) -> pa.Table:
     cells["latitude"], cells["longitude"] = _places(sheet, time, numbers)
     for name, (least, most) in _RANGES.items():
         if name in sheet:
-            values = cells[name] = sheet.numbers(name)
+            whole = name in ("area", "spots")  # So an area of 1.120 is 1120.
+            values = cells[name] = sheet.convert(name, whole_number, math.nan, float) if whole else sheet.numbers(name)
             sheet.reject((values < least) | (values > most), f"{sheet.headings[name]} is not from {least} to {most}")
     for name, parse in (("mcintosh", _mcintosh), ("mount_wilson", _mount_wilson)):
         if name in sheet:

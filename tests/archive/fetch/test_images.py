@@ -213,6 +213,9 @@ def test_synoptic_frames_fall_back_on_the_one_before(fetch, jsoc, store, data):
     assert (result.counts["frames"], result.set_aside) == (3, 0)
     assert {(171, 1024), (193, 1024), (1600, 64)} == set(rows(store, FRAMES, "wavelength", "width"))
     assert ("2013-12-31T23:58:41",) in rows(store, FRAMES, "time")
+    plan = functools.partial(fetch, start="2013-12-31", end="2014-01-02", aia=True, dry_run=True)
+    # The two real frames have the synoptic plate scale, and the made-up one that of level 1.
+    assert [plan(aia_source=source).planned["frames"] for source in ("synoptic", "level1")] == [1, 2]
 
 
 def test_frames_from_nasas_bucket(fetch, jsoc, store):

@@ -22,7 +22,7 @@ def read(given):
         noaa_texts.report(EVE),
         "From: a list\nSubject: a report\n\n" + noaa_texts.report(EVE).upper().replace("DEC 2011\n", "DEC 11\n"),
         noaa_texts.predictions(EVE),
-        "issue_date,M day1,M day2,M day3,X day1,X day2,X day3\n2011-12-31,40,30,20,10,5,1\n",
+        "issue_date,M day1,M day2,M day3,X day1,X day2,X day3\n2011-12-31,40%,30%,20%,10%,5%,1%\n",
         "valid_date;day;class;probability\n"
         + "\n".join(f"2012-01-0{day};{day};{letter};{value}" for (letter, day), value in EXPECTED.items()),
     ],

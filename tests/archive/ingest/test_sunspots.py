@@ -56,6 +56,11 @@ def test_the_rotation_tells_the_sign_of_a_tables_longitudes(east):
         read("\n".join([header, lines[0]]))
 
 
+@pytest.mark.parametrize("area", ["1120", "1.120", "1,120", "1120.0"])
+def test_an_area_is_a_whole_number(area):
+    assert read(f"date;region;location;area\n2012-03-07;1429;N17E29;{area}\n")[0].area.tolist() == [1120]
+
+
 def test_numbers_run_on_past_9999():
     lines = [f"2002-06-16,{number},N18E36,10" for number in (9999, 0, 1)]
     assert read("\n".join(["date,region,location,area", *lines]))[0].noaa_ar.tolist() == [9999, 10_000, 10_001]
