@@ -37,6 +37,18 @@ def _word_sum(content: Any) -> int:
     return total + int.from_bytes(bytes(content[4 * whole :]).ljust(4, b"\0"))
 
 
+@functools.lru_cache(4096)  # Most cards are the same from file to file.
+def _value_of(card: str) -> tuple[str, float | None]:
+    """A card's value as text, and as a number if it is a finite one."""
+    quoted = _STRING.match(card)
+    text = (quoted[1].replace("''", "'") if quoted else card.partition("/")[0]).strip()
+    try:
+        number = float(text.replace("D", "E"))
+    except ValueError:
+        return text, None
+    return text, number if math.isfinite(number) else None
+
+
 class Header:
     """Keywords, parsed only when asked for."""
 
@@ -52,16 +64,11 @@ class Header:
         return f"{name:8}=" in self.cards
 
     def text(self, name: str) -> str:
-        raw = self.cards.get(f"{name:8}=", "")
-        quoted = _STRING.match(raw)
-        return (quoted[1].replace("''", "'") if quoted else raw.partition("/")[0]).strip()
+        return _value_of(self.cards.get(name.ljust(8) + "=", ""))[0]
 
     def number(self, name: str, default: float = math.nan) -> float:
-        try:
-            value = float(self.text(name).replace("D", "E"))
-        except ValueError:
-            return default
-        return value if math.isfinite(value) else default
+        value = _value_of(self.cards.get(name.ljust(8) + "=", ""))[1]
+        return default if value is None else value
 
     def count(self, name: str, default: int | None = None) -> int:
         value = self.number(name, math.nan if default is None else default)
