@@ -20,7 +20,7 @@ import pandas as pd
 import flareless
 from benchmarks.measure import DATA, command, header, program, row
 from tests.rows import write_rows
-from tests.services import HekServer, JsocServer
+from tests.services import JsocServer, NoaaServers
 
 HARPS, ROWS_PER_HARP, IMAGES, FETCHED_DAYS = 150, 800, 260, 3
 FUNCTION = "def mine(records):\n    return records.usflux.rolling('24h').mean()\n"
@@ -138,7 +138,7 @@ def timed(name, function, positional, options, makefile):
 def main(only):
     makefile, cells = Path("Makefile").absolute(), {}
     for times in (1, 10):
-        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), JsocServer() as jsoc, HekServer():
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), JsocServer() as jsoc, NoaaServers():
             for at in pd.date_range("2012-01-01", periods=120 * FETCHED_DAYS * times, freq="12min"):
                 for harp in range(1, 9):
                     jsoc.add_sharp(harp, at, USFLUX=1e22)

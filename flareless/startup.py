@@ -13,10 +13,11 @@ class _WithoutPandas:
 
 
 def spare_arrow_the_import_of_pandas() -> None:
-    """Arrow tries it once, at its first conversion, and takes longer than `status` does. `to_pandas` tries again."""
+    """Arrow tries it at its first conversion, which would make `status` a third slower. `to_pandas` tries again."""
     import pyarrow
 
-    sys.meta_path.insert(0, finder := _WithoutPandas())
+    finder = _WithoutPandas()
+    sys.meta_path.insert(0, finder)
     try:
         pyarrow.array([0])
     finally:

@@ -86,6 +86,7 @@ def _interrupt(*_: Any) -> None:
 
 def main() -> None:
     # Imports make many objects and no garbage, so looking for it early, or on the way out, is wasted.
+    # That would be a tenth of the time of `status`.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):

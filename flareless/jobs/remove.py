@@ -13,7 +13,7 @@ from flareless.arguments import typed
 from flareless.errors import FlarelessError, UsageError
 from flareless.featurizing import withdrawal
 from flareless.store import schemas, tables
-from flareless.store.contents import own_features
+from flareless.store.contents import canvases, own_features
 from flareless.store.readings import source_id
 from flareless.store.storage import objects
 from flareless.store.store import Location, Store
@@ -67,6 +67,7 @@ def remove(sources: Any, *, store: Location = None) -> Removed:
     for one in stores:
         with withdrawal.following(one):
             image_files += _remove_from(one, choices, removed)
+        canvases.discard_unused(one)
     return Removed([{"name": name, "kind": kind} for name, kind in removed.items()], image_files)
 
 

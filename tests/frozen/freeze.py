@@ -15,7 +15,7 @@ import pandas as pd
 
 import flareless
 from flareless.jobs.demo import simulate
-from tests.services import NRT, HekServer, JsocServer
+from tests.services import NRT, JsocServer
 
 RECIPE = 'name = "tiny"\n[hmi]\ncount = 2\nsize = 3\n[aia171]\ncount = 2\n'
 FEATURES = "physical+computed+history+hmi+aia171+mine"
@@ -53,9 +53,9 @@ def fill():
 
 def fetch_near_real_time():
     """`fetch` refuses a simulated store, so it fills another, whose near-real-time part is then moved."""
-    with JsocServer() as jsoc, HekServer():
+    with JsocServer() as jsoc:
         jsoc.add_sharp(9001, "2013-02-01T02:00", series=NRT, NOAA_ARS="11700", USFLUX=1e22)
-        flareless.fetch(store="other", start="2013-02-01", end="2013-02-02", nrt=True, flares=False)
+        flareless.fetch(store="other", start="2013-02-01", end="2013-02-02", nrt=True, flares=False, sunspots=False)
     shutil.move("other/nrt", "store/nrt")
 
 

@@ -23,7 +23,7 @@ import flareless
 from tests import oracles
 from tests.install.environments import PROJECT, ROOT, UV, Route, declared, find_python, tool
 from tests.real_files import SEGMENTS, load, stem_377
-from tests.services import NRT, HekServer, JsocServer
+from tests.services import NRT, JsocServer, NoaaServers
 
 PYTHONS = sorted(re.findall(r"Python :: (3\.\d+)", " ".join(PROJECT["classifiers"])), key=Version)
 # What the README's examples leave in a clone.
@@ -89,7 +89,9 @@ def assert_bounds_are_met_exactly(installed, requirements):
 def test_the_wheel_holds_the_package_with_its_data_files(dist, tracked):
     with zipfile.ZipFile(dist["wheel"]) as wheel:
         held = {name for name in wheel.namelist() if ".dist-info/" not in name}
-    assert held == {name for name in tracked if name.startswith("flareless/")}
+    to_deploy = {name for name in tracked if name.startswith("lambdas/") or name.endswith((".tf", "stack.yaml"))}
+    package = {name for name in tracked if name.startswith("flareless/")}
+    assert held == package | {f"flareless/deployment/files/{name}" for name in to_deploy}
     files = ("recipes/paper.toml", "recipes/gabor.toml", "reporting/page.html", "forecasting/desk/page.html")
     assert held >= {f"flareless/{name}" for name in (*files, "forecasting/shipped_model.json", "py.typed")}
 
@@ -188,12 +190,12 @@ def test_fetch_and_a_live_forecast(base, data, store):
     header = load(f"{stem_377(data)}.Br.fits")[1]
     keywords = {name: value for name, value in header.items() if name not in ("HARPNUM", "T_REC")}
     now = datetime.now(UTC).replace(tzinfo=None, minute=0, second=0, microsecond=0)
-    with JsocServer() as jsoc, HekServer() as hek:
+    with JsocServer() as jsoc, NoaaServers() as noaa:
         jsoc.add_sharp(377, "2011-02-15T02:00", files=files, **keywords)
-        hek.add("2011-02-15T01:56", "X2.2", 11158)
+        noaa.add("2011-02-15T01:56", "X2.2", 11158)
         base.run("fetch", "--start", "2011-02-15", "--end", "2011-02-16", "--images", "--store", store)
         jsoc.add_sharp(9001, now - timedelta(hours=2), series=NRT, **keywords | {"NOAA_ARS": "14600"})
-        hek.add(now - timedelta(hours=9), "M3.0", 14600)
+        noaa.add(now - timedelta(hours=9), "M3.0", 14600)
         region = base.json("forecast")["targets"][1]
     held = base.json("status", "--store", store)
     assert (held["records"]["kept"], held["images"]["records"], held["flares"]["classes"]["X"]) == (1, 1, 1)
@@ -201,7 +203,7 @@ def test_fetch_and_a_live_forecast(base, data, store):
 
 
 def test_doctor_finds_that_nothing_is_deployed_on_aws(base, bucket):
-    assert "make deploy BACKEND=aws" in base.run("doctor", "--store", bucket, status=1).stderr
+    assert "flareless deploy aws" in base.run("doctor", "--store", bucket, status=1).stderr
 
 
 def ingest_excel(installed, **options):
