@@ -14,7 +14,7 @@ from flareless.forecasting.desk.page import as_page
 from flareless.forecasting.desk.terminal import as_table
 from flareless.forecasting.result import Forecast, Target
 from flareless.store.schemas import HOUR
-from flareless.sun import times
+from flareless.sun import goes, times
 
 
 def as_csv(forecast: Forecast) -> str:
@@ -67,10 +67,12 @@ def as_scoreboard(forecast: Forecast) -> str:
         "model": {"short_name": "flareless", "spase_id": ""},
         "issue_time": issue_times.pop(),
         "mode": "forecast" if forecast.kind.startswith("live") else "historical",
-        "flux_scale": forecast.model["flux_scale"],
         "full_disk_forecasts": disk,
         "region_forecasts": regions,
     }
+    # These two keys are ours, for `verify`. A live forecast of today's classes goes to the Scoreboard without them.
+    if submission["mode"] == "historical" or forecast.model["flux_scale"] != goes.SCIENCE:
+        submission["flux_scale"] = forecast.model["flux_scale"]
     if any(target.get("in_sample") for target in forecast.targets):
         submission["in_sample"] = True
     return json.dumps({"forecast_submission": submission}, indent=1) + "\n"

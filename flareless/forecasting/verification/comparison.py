@@ -37,6 +37,7 @@ class Comparison:
     by: str | None
     scores: list[dict[str, Any]] = field(default_factory=list)
     differences: list[dict[str, Any]] = field(default_factory=list)
+    uncovered: list[dict[str, Any]] = field(default_factory=list)  # Tasks of which no window's outcome is known.
     unknown: int = 0
     unshared: int = 0
 
@@ -50,6 +51,8 @@ class Comparison:
     def _add_task(self, task: Task, tables: list[pa.Table]) -> None:
         tables = [self._labelled(methods.aligned(table, tables[0]), task) for table in tables]
         tables = [table for table in tables if len(table)]
+        if not tables:
+            self.uncovered.append(_described(task))
         if not tables or _method(tables[0]) not in self.mine:
             self.unshared += sum(map(len, tables))
             return

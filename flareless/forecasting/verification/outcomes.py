@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flareless.learn.data.dataset import kept_records
-from flareless.learn.data.labels import DISK, Events
+from flareless.learn.data.labels import DISK, Events, region
 from flareless.store import columns, schemas
 from flareless.store.columns import Array
 from flareless.store.schemas import DAY, HOUR
@@ -87,13 +87,21 @@ class Outcomes:
         return {"climatology": rate, "persistence": np.where(np.isnan(before), rate, before)}
 
     def _earlier_windows(self, rows: pa.Table, task: Task) -> tuple[Array, Array]:
-        """Targets at each midnight: the disk, the HARPs in view, or else the regions that were forecast."""
+        """Targets at each midnight: the disk, NOAA's listed regions or the HARPs in view, or else those forecast."""
         targets, time = columns.array(rows, "target"), columns.array(rows, "time")
         if task.on_disk:
             days = np.arange((time[0] - TRAILING - task.lead * HOUR) // DAY, time[-1] // DAY + 1, dtype=np.int64) * DAY
             return np.full(len(days), DISK), days
+        if (targets < 0).all() and len(self._spots):
+            return region(columns.array(self._spots, "noaa_ar").astype(int)), columns.array(self._spots, "time")
         day, harps = self._harps_in_view
-        return (harps, day * DAY) if len(day) and (targets > 0).any() else (targets, time)
+        return (harps, day * DAY) if len(day) else (targets, time)
+
+    @functools.cached_property
+    def _spots(self) -> pa.Table:
+        spots = self._store.table(schemas.SUNSPOTS)
+        time, listed = columns.array(spots, "time"), columns.array(spots, "noaa_ar", 0) > 0
+        return spots.filter(listed & (time >= self._period[0] - TRAILING - DAY) & (time < self._period[1]))
 
     @functools.cached_property
     def _records(self) -> pa.Table:
@@ -122,10 +130,10 @@ class Outcomes:
 
     def longitudes(self, rows: pa.Table) -> Array:
         """Degrees west at each window's start: as the table gives them, or from the last record or NOAA summary."""
-        spots = self._store.table(schemas.SUNSPOTS)
+        spots = self._spots
         known = np.array(
             [
-                np.r_[columns.array(self._records, "harpnum"), -columns.array(spots, "noaa_ar", 0)],
+                np.r_[columns.array(self._records, "harpnum"), region(columns.array(spots, "noaa_ar").astype(int))],
                 np.r_[columns.array(self._records, "time"), columns.array(spots, "time")],
                 np.r_[columns.array(self._records, "lon_fwt"), columns.array(spots, "longitude")],
             ]

@@ -117,8 +117,8 @@ def verify(
     whole = [one for one in compared.scores if one["part"] is None]
     if not whole:
         raise FlarelessError(
-            "no forecast can be scored: that takes a flare list that covers its window and, for a HARP, its NOAA "
-            "regions. Run `flareless fetch`, or ingest flares and regions"
+            "no forecast can be scored: that takes a flare list that covers its window down to its class and, for a "
+            "HARP, its NOAA regions. Run `flareless fetch`, or ingest flares and regions"
         )
     for one, table in zip(given, tables, strict=True):
         if one.reading.above_one and any(
@@ -220,6 +220,9 @@ def _overforecast(scores: Sequence[Mapping[str, Any]], method: str, factor: floa
 
 
 def _notes(compared: Comparison, whole: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+    classes = {one["goes_class"] for one in compared.uncovered} - {one["goes_class"] for one in whole}
+    for name in sorted(classes):
+        yield f"No {name}+ forecast is scored, because no flare list holds every such flare on its flux scale."
     if len(compared.order) > 1 and not compared.differences:
         yield (
             "The methods share no window, so each is scored on its own. To be compared, forecasts need the same "

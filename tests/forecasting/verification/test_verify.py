@@ -56,7 +56,8 @@ def test_later_days_are_scored_apart_and_their_baselines_know_only_the_past(rows
 def test_a_window_that_no_list_covers_is_not_scored_even_if_it_flared(rows, flared, store):
     long = rows.assign(horizon_h=240)
     result = flareless.verify(pd.concat([long, rows.assign(goes_class="C")]), store=store)
-    assert flared[-7:].any() and (result.rows, result.unknown) == (193, 207)  # The list has no C flares.
+    assert flared[-7:].any() and (result.rows, result.unknown) == (193, 207)
+    assert result.notes[0].startswith("No C+ forecast is scored")
 
 
 def test_an_uncovered_day_before_is_not_quiet_for_persistence(rows, store):
