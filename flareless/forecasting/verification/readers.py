@@ -23,7 +23,7 @@ from flareless.store.columns import Array
 from flareless.store.schemas import HOUR
 from flareless.sun import goes, regions
 from flareless.tables import inputs, region_numbers
-from flareless.tables.headings import Layout
+from flareless.tables.headings import Layout, unit_of
 from flareless.tables.inputs import InputFile
 from flareless.tables.sheet import NO_TIME, Sheet, read_sheet, whole_number
 
@@ -31,7 +31,7 @@ NOAA = "NOAA"
 LAYOUT = Layout.of(
     ("issue_time", "goes_class", "horizon_h", "probability"),
     ("harpnum", "noaa_ar", "noaa_ars", "lead_h", "model", "longitude", "flux_scale", "series", "notes", "in_sample"),
-    numeric=("horizon_h", "lead_h", "longitude"),
+    numeric=("longitude",),
 ).also(model=("method", "model_name", "method_name", "forecaster"), lead_h=("lead", "lead_time"), longitude=("lon",))
 
 # `time` is the window's start, `lead` hours after the issue. `target` is a HARP, DISK, or minus a NOAA number.
@@ -175,8 +175,8 @@ def _fraction(value: Any) -> float:
 def _of_sheet(sheet: Sheet, file: str) -> pa.Table:
     if not len(sheet):
         return ROWS.empty_table()
-    issued, hours = sheet.times("issue_time"), sheet.numbers("horizon_h")
-    lead = sheet.numbers("lead_h") if "lead_h" in sheet else np.zeros(len(sheet))
+    issued, hours = sheet.times("issue_time"), _hours(sheet, "horizon_h")
+    lead = _hours(sheet, "lead_h") if "lead_h" in sheet else np.zeros(len(sheet))
     least = sheet.convert("goes_class", _least, math.nan, float)
     sheet.reject((issued == NO_TIME) | np.isnan(least), "the issue time or the class is missing")
     sheet.reject(~((hours > 0) & (hours <= 24 * 365)), "the horizon is not between 0 hours and a year")
@@ -206,6 +206,15 @@ def _of_sheet(sheet: Sheet, file: str) -> pa.Table:
     if "longitude" in sheet:
         cells["longitude"] = sheet.numbers("longitude")
     return sheet.kept(columns.build(ROWS, cells))
+
+
+def _hours(sheet: Sheet, name: str) -> Array:
+    """As 24, or as 24 h. A heading may not give another unit."""
+    unit = unit_of(sheet.headings[name])
+    if unit and not unit.lower().startswith("h"):
+        raise BadInput(f"{sheet.headings[name]!r} is not in hours")
+    sheet.cells[name] = pc.replace_substring_regex(sheet.text(name), r"(?i)(\d) ?h(ours?|rs?)? *$", r"\1")
+    return sheet.numbers(name)
 
 
 def _targets(sheet: Sheet, time: Array) -> Array:

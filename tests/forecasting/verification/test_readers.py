@@ -18,7 +18,7 @@ DAY = pd.Timedelta(1, "D")
 def test_other_peoples_tables_give_the_same_scores(rows, flared, store, tmp_path):
     percent, numbers = (100 * rows["probability"]).round().astype(int), region_on(DAYS)
     others = [
-        (rows.assign(goes_class="m1.0+", probability=percent.astype(str) + "%"), {}),
+        (rows.assign(goes_class="m1.0+", horizon_h="24 h", probability=percent.astype(str) + "%"), {}),
         (rows.assign(probability=percent).rename(columns={"probability": "Probability (%)"}), {}),
         (rows[::-1].rename(columns=str.upper), {"sep": ";", "decimal": ",", "date_format": "%d.%m.%Y %H:%M"}),
         (rows.assign(issue_time=DAYS - pd.Timedelta(2, "h"), lead_h=2, region="Full Disk"), {}),
@@ -47,6 +47,11 @@ def test_percentages_are_refused_however_few_pass_one(rows, store, above_one):
     percent = np.where(np.arange(len(rows)) < above_one, 1.7, rows["probability"])
     with pytest.raises(FlarelessError, match="percentages"):
         flareless.verify(rows.assign(goes_class="X", probability=percent), store=store)
+
+
+def test_a_horizon_in_days_is_not_taken_for_hours(rows, store):
+    with pytest.raises(FlarelessError, match="not in hours"):
+        flareless.verify(rows.assign(horizon_h=1).rename(columns={"horizon_h": "horizon (days)"}), store=store)
 
 
 def test_swpcs_reports_are_read_as_issued_and_from_the_store(rows, flared, store, tmp_path):
