@@ -53,9 +53,8 @@ def hek_reply():
     from sunpy.net import attrs
     from sunpy.net.hek import HEKClient
 
-    from flareless.archive.batch import Batch
-    from flareless.archive.fetch import hek
-    from flareless.archive.fetch.http import Patience, Service
+    from flareless.archive.fetch import flare_services
+    from flareless.archive.fetch.http import Patience
     from tests.services import HekServer
 
     reply = json.loads((DATA / "replies/hek_FL_2013_10_28.json").read_text("latin-1"))
@@ -64,7 +63,7 @@ def hek_reply():
         server.answer = lambda *_: content
 
         def ours():
-            assert hek.add_events(hek.search(Service("HEK", Patience()), (0, 1)), Batch(), "HEK", "HEK") == HEK_ROWS
+            assert len(flare_services.Hek(Patience()).search((0, 1)).rows) == HEK_ROWS
 
         def sunpy():
             assert len(HEKClient(f"{server.url}?").search(attrs.Time("2013-10-28", "2013-10-29"))) == HEK_ROWS

@@ -64,7 +64,7 @@ _PIXEL_AREA = 1.328e15  # cm²
 _FORCE_UNIT = 1e20  # dyne
 # Each force is its EPS × TOTBSQ × a pixel's area over this.
 _FORCE_DIVISORS = {"totfx": -4 * math.pi, "totfy": -4 * math.pi, "totfz": 8 * math.pi}
-_OTHER_UNITS = {
+_OTHER_UNITS: dict[str, dict[str, float]] = {
     "Mx": {"wb": 1e8, "weber": 1e8},
     "degrees": dict.fromkeys(("rad", "radian", "radians"), 180 / math.pi),
     "A": {"ka": 1e3, "ga": 1e9, "ta": 1e12},

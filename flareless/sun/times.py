@@ -20,8 +20,15 @@ When = Any  # Text, or whatever prints as a time: a datetime, a date, or NumPy's
 Duration = str | timedelta
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_YEAR_FIRST = re.compile(r"(\d{4})[-./]?(\d\d)[-./]?(\d\d)[_T ]+(\d\d):?(\d\d)(?::?(\d\d(?:\.\d*)?))?Z?")
-YEAR_LAST = re.compile(r"(\d\d?)([-./])(\d\d?)\2(?:\d\d|\d{4})(?!\d)")
+_MONTH_NAMES = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
+_MONTHS = {name: number for number, name in enumerate(_MONTH_NAMES, 1)}
+_CLOCK = r"(?:[_T ]+(?P<hour>\d\d|\d(?=:)):?(?P<minute>\d\d)(?::?(?P<second>\d\d(?:\.\d*)?))?)?Z?"
+_MONTH = rf"(?P<month>\d\d?|{'|'.join(_MONTHS)})"
+# The common spellings. dateutil reads any other, thirty times more slowly.
+_COMPACT = re.compile(rf"(?P<year>\d{{4}})(?P<month>\d\d)(?P<day>\d\d){_CLOCK}")
+_YEAR_FIRST = re.compile(rf"(?P<year>\d{{4}})[-./ ]{_MONTH}[-./ ](?P<day>\d\d?){_CLOCK}")
+_DAY_FIRST = re.compile(rf"(?P<day>\d\d?)[-./ ]{_MONTH}[-./ ](?P<year>\d{{4}}){_CLOCK}")
+YEAR_LAST = re.compile(r"(\d\d?)([-./ ])(\d\d?)[-./ ](?:\d\d|\d{4})(?!\d)")
 _TAI = re.compile(r"[_ ]TAI$")
 _ZONED = re.compile(r"(Z|UTC?|GMT|:\d\d(\.\d*)? ?[-+]\d\d:?\d\d)$")
 # Between 1995 and 2036 no two of these counts overlap, and none looks like a date without separators.
@@ -72,11 +79,15 @@ def parse(text: str, tai: bool = False, day_first: bool | None = None) -> int:
 
 
 def _clock_reading(text: str, day_first: bool | None) -> int:
-    found = _YEAR_FIRST.fullmatch(text)
+    found = _YEAR_FIRST.fullmatch(text) or _COMPACT.fullmatch(text) or _DAY_FIRST.fullmatch(text)
     counted = None if found else _counted(text)
     if counted is not None:
         return counted
-    moment = _year_first(found) if found else _spelt_out(text, day_first)
+    if YEAR_LAST.match(text):
+        day_first = puts_day_first([text]) if day_first is None else day_first
+    else:
+        day_first = None
+    moment = _of_parts(found, day_first) if found else _spelt_out(text, bool(day_first))
     return round((moment - _EPOCH) / timedelta(milliseconds=1))
 
 
@@ -89,9 +100,13 @@ def _counted(text: str) -> int | None:
     return int(found[1]) * 1000 + int(found[2] or 0) if found else None
 
 
-def _year_first(found: re.Match[str]) -> datetime:
-    year, month, day, hour, minute = map(int, found.groups()[:5])
-    seconds = float(found[6] or 0)
+def _of_parts(found: re.Match[str], day_first: bool | None) -> datetime:
+    """`day_first` is None unless the day and the month are both numbers before the year."""
+    year, month, day = int(found["year"]), _MONTHS.get(found["month"]) or int(found["month"]), int(found["day"])
+    if day_first is not None and (month > 12 or (not day_first and day <= 12)):
+        month, day = day, month
+    hour, minute = int(found["hour"] or 0), int(found["minute"] or 0)
+    seconds = float(found["second"] or 0)
     if seconds >= 61:
         raise ValueError(found[0])
     if (hour, minute, seconds) == (24, 0, 0):
@@ -100,16 +115,15 @@ def _year_first(found: re.Match[str]) -> datetime:
     return datetime(year, month, day, hour, minute, tzinfo=UTC) + timedelta(seconds=min(seconds, 59.999))
 
 
-def _spelt_out(text: str, day_first: bool | None) -> datetime:
+def _spelt_out(text: str, day_first: bool) -> datetime:
     if re.match(r"\d{1,6}(?![\d:./-]| ?[A-Z]{2})", text):
         raise ValueError(text)  # In 110215 any pair of digits could be the year.
-    order = bool(YEAR_LAST.match(text) and (puts_day_first([text]) if day_first is None else day_first))
     # dateutil would take UTC+8 as POSIX does, for eight hours behind UTC.
     text = re.sub(r"(UTC?|GMT) ?(?=[-+]\d)", "", text).replace("_", " ")
     with warnings.catch_warnings(action="error", category=parser.UnknownTimezoneWarning):
         # Two different defaults expose a year, month or day that the text lacks.
         moment, again = (
-            parser.parse(text, dayfirst=order, default=datetime(year, month, month))
+            parser.parse(text, dayfirst=day_first, default=datetime(year, month, month))
             for year, month in ((2000, 1), (2004, 3))
         )
     if moment != again:

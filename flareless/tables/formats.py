@@ -34,7 +34,8 @@ def read_grid(content: bytes, layout: Layout) -> Grid:
             table.validate(full=True)
             return grid_of(dict(zip(table.column_names, table.columns, strict=True)), layout)
         if _JSON_LINES.match(content):
-            content = b"[%s]" % b",".join(filter(bytes.strip, content.removeprefix(b"\xef\xbb\xbf").splitlines()))
+            lines = content.removeprefix(b"\xef\xbb\xbf").splitlines()
+            content = b"[%s]" % b",".join(line for line in lines if line.strip())
         if _JSON.match(content):
             return grid_of(_json_table(parse_json(content), layout), layout)
         return delimited.read(content, layout)

@@ -55,6 +55,7 @@ NAMES: Mapping[str, tuple[str, ...]] = {
     "event_type": ("type",),
     "preference": ("status_text",),
     "quality": ("quality", "quality_flag"),
+    "tarpnum": ("tarpnum", "tarp"),
     "label": ("flarenumber",),
     # cgem.Lorentz gives sums over the whole box, which tell the future, and masked ones with this suffix.
     **{name: (f"{name}1",) for name in FORCES},
@@ -66,7 +67,7 @@ NAMES: Mapping[str, tuple[str, ...]] = {
 # A table is read without these columns, but to another effect. So a heading whose words resemble one stops the file.
 _REGION = r"(?!.*\b(area|class|count|cls|type|prob\w*|lat\w*|lon\w*|size)\b).*(noaa|region|\bars?\b)"
 _RESEMBLES = {
-    "harpnum": ("HARP numbers", r".*\bs?harp"),
+    "harpnum": ("HARP numbers", r".*\bs?harps?(num\w*|id|no)?\b"),
     "noaa_ar": ("NOAA region numbers", rf"(?!noaa num$){_REGION}"),
     "quality": ("QUALITY", r".*\bqual"),
     "obs_vr": ("OBS_VR", r".*\b(obs ?vr|vr|radial velocity)\b"),

@@ -39,6 +39,12 @@ def test_any_spelling_gives_the_same_time(spelling, moment):
     assert times.parse(moment.strftime(spelling), day_first=True) == moment.replace(tzinfo=UTC).timestamp() * 1000
 
 
+@pytest.mark.parametrize("spelling", ["%m/%d/%Y %H:%M:%S", "%m-%d-%y %H:%M:%S", "%Y %b %d %H%M%S", "%d %b %Y %H:%M:%S"])
+@given(MOMENTS)
+def test_month_first_concerns_only_dates_of_numbers_with_the_year_last(spelling, moment):
+    assert times.parse(moment.strftime(spelling), day_first=False) == moment.replace(tzinfo=UTC).timestamp() * 1000
+
+
 @pytest.mark.parametrize(
     "text",
     [

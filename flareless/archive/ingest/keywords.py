@@ -15,7 +15,7 @@ from flareless.archive.ingest import joined
 from flareless.errors import BadInput
 from flareless.store import columns, schemas
 from flareless.store.columns import Array
-from flareless.sun import plausibility, quality, slots
+from flareless.sun import plausibility, quality, slots, times
 from flareless.tables import inputs, region_numbers
 from flareless.tables.headings import Layout, unit_of
 from flareless.tables.inputs import InputFile
@@ -23,12 +23,13 @@ from flareless.tables.sheet import NO_TIME, Sheet, read_sheet, whole_number
 
 LAYOUT = Layout.of(
     ("time",),
-    ("date", "harpnum", "noaa_ars", "noaa_ar", "label", "quality", "obs_vr", *schemas.RECORD_NUMBERS),
+    ("date", "harpnum", "tarpnum", "noaa_ars", "noaa_ar", "label", "quality", "obs_vr", *schemas.RECORD_NUMBERS),
     numeric=frozenset(("obs_vr", *schemas.RECORD_NUMBERS)),
 )
 
 # DATE-OBS, the furthest from T_REC of a record's times, is some 100 s before it.
 _FURTHEST_FROM_SLOT = 150_000
+_HMI_FROM = times.parse("2010-03-01 00:00")
 _HARP_IN_NAME = re.compile(
     r"^(\d{1,6})\.[a-z]+(?:#.*)?$"
     r"|harp(?:num)?(?:_cea_720s|_720s)?(?:_nrt)?[-_. ]?(\d{1,6})(?![\ds])"
@@ -45,18 +46,23 @@ def read_files(files: Iterable[InputFile], batch: Batch, layout: Layout, day_fir
     """
     with progress.bar("ingest keywords", None, "files") as bar:
         for group in joined.groups(member for file in files for member in inputs.unpacked(file)):
-            misplaced = [] if nrt else [file.name for file in group if _NEAR_REAL_TIME.search(file.name)]
-            if misplaced or not _add_together(group, batch, layout, day_first):
+            together = nrt or not any(_NEAR_REAL_TIME.search(file.name) for file in group)
+            if not (together and _add_together(group, batch, layout, day_first)):
                 for file in group:
                     with batch.reading(file.name) as reasons:
-                        if file.name in misplaced:
-                            raise BadInput(
-                                "its name says that it holds near-real-time records, whose HARP numbers are not "
-                                "those of the definitive series; ingest it with --nrt"
-                            )
+                        check_series(file, nrt)
                         sheet = read_sheet(file, layout, day_first)
                         reasons += add_keywords(sheet, batch, harp_in_name(file.file_name))
             bar.update(len(group))
+
+
+def check_series(file: InputFile, nrt: bool) -> None:
+    """Refuse a file that is named as near-real-time, unless it is going to the store of those."""
+    if not nrt and _NEAR_REAL_TIME.search(file.name):
+        raise BadInput(
+            "its name says that it is of the near-real-time series, whose HARP numbers are not those of the "
+            "definitive one; ingest it with --nrt"
+        )
 
 
 def _add_together(group: Sequence[InputFile], batch: Batch, layout: Layout, day_first: bool | None) -> bool:
@@ -79,7 +85,7 @@ def _add_together(group: Sequence[InputFile], batch: Batch, layout: Layout, day_
 def add_keywords(sheet: Sheet, batch: Batch, named_harp: int = -1) -> list[str]:
     """Add one table, and say what was set aside. `named_harp` serves a table that has no column of HARP numbers."""
     values, left_out = _plausible(sheet, _values(sheet))
-    if "harpnum" not in sheet and "noaa_ar" in sheet and "label" in sheet:
+    if _is_catalogue(sheet):
         batch.add(schemas.CATALOGUE, _catalogue(sheet, values))
     else:
         records, held = _records(sheet, named_harp, values), _regions_held(sheet)
@@ -101,7 +107,7 @@ def harp_numbers(sheet: Sheet) -> Array:
 
 def quality_bits(text: str) -> int:
     """QUALITY as an unsigned 32-bit number, whether written in hexadecimal or as a signed integer."""
-    if re.fullmatch(r"0x[0-9a-f]{1,8}", text, re.IGNORECASE):
+    if re.fullmatch(r"0x[0-9a-f]{1,8}|0[0-9a-f]{7}", text, re.IGNORECASE):
         return int(text, 16)
     number = whole_number(text.removeprefix("-"), 1 << 32)
     return -number % (1 << 32) if text.startswith("-") else number
@@ -118,6 +124,7 @@ def record_times(sheet: Sheet) -> Array:
 def _slots(sheet: Sheet) -> Array:
     """A record is one, whether a table gives its T_REC in TAI, in UTC or with no word on which, or gives T_OBS."""
     time = np.maximum(record_times(sheet), 0)
+    sheet.reject(time < _HMI_FROM, "the time is before HMI's first records, of 2010")
     nearest = slots.nearest(time)
     sheet.reject(np.abs(time - nearest) > _FURTHEST_FROM_SLOT, "the time is no record's: they lie 12 minutes apart")
     return nearest
@@ -139,7 +146,7 @@ def _plausible(sheet: Sheet, values: Mapping[str, Array]) -> tuple[dict[str, Arr
     """The columns that can be JSOC's, and why any other is left out. A row with an impossible value is set aside."""
     judged = {name: column for name, column in values.items() if name in plausibility.RANGES}
     judged = {name: column * plausibility.force_factor(name, judged) for name, column in judged.items()}
-    cut = ~quality.passes(values.get("quality", 0), values.get("obs_vr", 0.0)) & np.ones(len(sheet), bool)
+    cut = ~quality.passes(values.get("quality", 0), values.get("obs_vr", np.zeros(len(sheet))))
     causes = plausibility.foreign_columns({name: column[~cut] for name, column in judged.items()})
     left_out = [f"the column {sheet.headings[name]} is left out: {cause}" for name, cause in causes.items()]
     suspect = [name for name in judged if name in causes or plausibility.impossible(name, judged[name][~cut]).any()]
@@ -168,10 +175,21 @@ def _cells(values: Mapping[str, Array]) -> dict[str, Any]:
 
 def _records(sheet: Sheet, named_harp: int | Array, values: Mapping[str, Array]) -> pa.Table:
     """Every row, sound or not, in the columns that the table has."""
-    if "harpnum" not in sheet and (np.any(named_harp < 0) or {"noaa_ar", "label"} <= sheet.cells.keys()):
+    if "tarpnum" in sheet and "harpnum" not in sheet:
+        raise BadInput("these are MDI's patches (SMARPs), whose numbers and keywords are not those of HMI's SHARPs")
+    if "harpnum" not in sheet and (np.any(named_harp < 0) or _is_catalogue(sheet)):
         raise BadInput("no HARPNUM column, and the file's name (such as 377.csv or harp_377.csv) gives none")
     harps = harp_numbers(sheet) if "harpnum" in sheet else np.full(len(sheet), named_harp, np.int32)
-    return _table(schemas.RECORDS, {"harpnum": harps, "time": _slots(sheet)} | _cells(values))
+    records = _table(schemas.RECORDS, {"harpnum": harps, "time": _slots(sheet)} | _cells(values))
+    if "harpnum" not in sheet:
+        keys = columns.record_keys(records)[sheet.sound()]
+        if np.count_nonzero(np.diff(np.sort(keys))) + 1 < len(keys) / 2:
+            raise BadInput("no HARPNUM column, and its rows cannot be of one HARP: most repeat the time of another")
+    return records
+
+
+def _is_catalogue(sheet: Sheet) -> bool:
+    return "harpnum" not in sheet and "noaa_ar" in sheet and "label" in sheet
 
 
 def _table(table: schemas.Table, cells: Mapping[str, Any]) -> pa.Table:

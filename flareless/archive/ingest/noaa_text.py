@@ -12,7 +12,6 @@ from flareless.sun import times
 
 COLUMNS = ("date", "start", "peak", "end", "goes_class", "noaa_ar", "satellite")
 
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _NGDC = re.compile(r"^31777\d{6}[ \d]{2}[\d/ ]{4}", re.MULTILINE)
 _EVENTS_OF = re.compile(r"^(?::Date: *(\d{4} \d\d \d\d)|#?\s*Edited Events for (\d{4} \w{3} \d\d))", re.I | re.M)
 _CREATED = re.compile(r":Created: *(\d{4} \w{3} \d\d) (\d\d)(\d\d)", re.IGNORECASE)
@@ -65,11 +64,11 @@ def _events(lines: list[str]) -> Report:
     for number, line in enumerate(lines, 1):
         if found := _CREATED.match(line):
             with contextlib.suppress(BadInput):
-                created = times.parse(f"{_iso_day(found[1])} {found[2]}:{found[3]}")
+                created = times.parse(f"{found[1]} {found[2]}:{found[3]}")
         elif found := _EVENTS_OF.match(line):
             try:
-                day = _iso_day(found[1] or found[2])
-                start = times.parse(f"{day} 00:00")
+                start = times.parse(found[1] or found[2])
+                day = times.spell(start)[:10]
                 days.add((start, min(start + DAY, created)))  # Today's file ends when it was written.
             except BadInput as error:
                 day, report.faults[number] = "", str(error)
@@ -83,9 +82,3 @@ def _events(lines: list[str]) -> Report:
                 damaged.add(day)
     report.days = {span for span in days if times.spell(span[0])[:10] not in damaged}
     return report
-
-
-def _iso_day(text: str) -> str:
-    """Of `2011 Feb 15` or `2011 02 15`."""
-    year, month, day = text.lower().split()
-    return f"{year}-{_MONTHS.index(month) + 1 if month in _MONTHS else month:0>2}-{day}"

@@ -115,9 +115,15 @@ def test_the_cuts(ingest, store):
 
 @given(st.integers(0, 2**32 - 1))
 def test_quality_in_any_notation(bits):
-    assert {keywords.quality_bits(text) for text in (f"0x{bits:08X}", str(bits), str(np.uint32(bits).view("i4")))} == {
-        bits
-    }
+    assert {
+        keywords.quality_bits(text)
+        for text in (
+            f"0x{bits:08X}",
+            f"{bits:08x}" if bits < 1 << 28 else hex(bits),
+            str(bits),
+            str(np.uint32(bits).view("i4")),
+        )
+    } == {bits}
 
 
 @pytest.mark.parametrize("name", ["377.csv", "harp_377.csv", "hmi.sharp_cea_720s.377.csv", "HARP377_keys.txt"])
@@ -165,6 +171,8 @@ def test_a_wrong_column_option_is_an_error(ingest, column, kind, cause):
         ("HARPNUM,T_REC\n1,03/04/2012 00:00\n", "--day-first"),
         ("HARPNUM;T_REC;USFLUX\n1;2012-03-04 00:00;1,234\n", "decimals or thousands"),
         ("HARPNUM,T_REC\n11.000,2012-03-04 00:00\n", "not a whole number"),
+        ("TARPNUM,T_REC\n1,2010-08-04 00:00\n", "MDI's patches"),
+        ("HARPNUM,T_REC\n1,2003-10-28 00:00\n", "before HMI's first records"),
         ("", "the file is empty"),
         (CLEAN.encode("utf-16"), "UTF-8"),
         (b"\xd0\xcf\x11\xe0 and so on", "save it as .xlsx"),
@@ -211,6 +219,11 @@ def test_a_record_has_one_slot_however_its_time_is_given(ingest, store, heading,
     again = table.drop(columns="T_REC").assign(**{heading: (SLOTS + pd.Timedelta(seconds=shift)).strftime(spelling)})
     ingest("keywords", again.to_csv(), "again.csv")
     assert (len(stored(store)), len(quality.kept(Store.open(store).table(RECORDS)))) == (40, 39)
+
+
+def test_a_year_in_a_files_name_does_not_make_its_regions_one_harp(ingest):
+    with pytest.raises(FlarelessError, match="cannot be of one HARP"):
+        ingest("keywords", "T_REC,USFLUX\n" + "".join(f"2012-03-07 00:00,{n}e21\n" for n in (1, 2, 3)), "2012.csv")
 
 
 def test_a_time_between_slots_is_set_aside(ingest):
