@@ -83,10 +83,10 @@ def _clock_reading(text: str, day_first: bool | None) -> int:
     counted = None if found else _counted(text)
     if counted is not None:
         return counted
-    if YEAR_LAST.match(text):
-        day_first = puts_day_first([text]) if day_first is None else day_first
-    else:
+    if not YEAR_LAST.match(text):
         day_first = None
+    elif day_first is None:
+        day_first = puts_day_first([text])
     moment = _of_parts(found, day_first) if found else _spelt_out(text, bool(day_first))
     return round((moment - _EPOCH) / timedelta(milliseconds=1))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -45,7 +46,8 @@ def as_cells(values: Any, measurement: bool) -> Any:
         if not pa.types.is_nested(values.type):
             return values.cast(pa.string()).fill_null("").combine_chunks()
         values = values.to_pylist()
-    try:
-        return pa.array(values, pa.string()).fill_null("")
-    except (pa.ArrowException, UnicodeError):
-        return pa.array([b"" if value is None else str(value).encode(errors="replace") for value in values], "string")
+    for kind in (pa.float64(), pa.string()) if measurement else (pa.string(),):
+        with contextlib.suppress(pa.ArrowException, UnicodeError, OverflowError):
+            cells = pa.array(values, kind)
+            return cells if measurement else cells.fill_null("")
+    return pa.array([b"" if value is None else str(value).encode(errors="replace") for value in values], "string")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import pyarrow as pa
@@ -43,6 +43,14 @@ def evidence(columns: Iterable[Any]) -> Counter[str]:
             found[mark] += _count(cells, f"{plain}|{grouped}")
         found[","] += _count(cells, r"[-+]?\d+,\d+[eE][-+]?\d+")  # But 1.5e22 may keep its point among commas.
     return +found
+
+
+def all_have_decimal_commas(columns: Collection[Any]) -> bool:
+    """Whether the columns hold no point at all, and their first rows show that commas are decimal."""
+    if not columns or any(pc.any(pc.match_substring(cells, ".")).as_py() for cells in columns):
+        return False
+    first_rows = pa.chunked_array([pa.array(cells[:100].to_pylist(), pa.string()) for cells in columns])
+    return list(evidence([first_rows])) == [","]
 
 
 def is_doubtful(cells: Any) -> bool:

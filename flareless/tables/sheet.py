@@ -127,7 +127,13 @@ class Sheet:
 
     @functools.cached_property
     def _plain(self) -> dict[str, Any]:
-        return {name: _plain_numbers(self.cells[name]) for name in self.measurements}
+        """Each measurement as numbers, or None if some cell is more than digits around the table's decimal mark."""
+        cells = {name: self.cells[name] for name in self.measurements}
+        texts = {name: column for name, column in cells.items() if column.type == pa.string()}
+        if numerals.all_have_decimal_commas(texts.values()):
+            self.inferred.update(texts)
+            cells |= {name: pc.replace_substring(column, ",", ".") for name, column in texts.items()}
+        return {name: _plain_numbers(column) for name, column in cells.items()}
 
     @functools.cached_property
     def _may_have_commas(self) -> bool:
