@@ -82,8 +82,8 @@ class Preparation:
         values *= inverse
         return cls(median, mean, inverse, np.array([values.min(axis=0), values.max(axis=0)]) if clipped else None)
 
-    def apply(self, values: Array) -> Array:
-        x = impute(np.array(values, float), self.median)
+    def apply(self, values: Array, in_place: bool = False) -> Array:
+        x = impute(values if in_place else np.array(values, float), self.median)
         x -= self.mean
         x *= self.inverse
         return x if self.limits is None else np.clip(x, self.limits[0], self.limits[1], out=x)

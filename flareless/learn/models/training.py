@@ -21,7 +21,8 @@ from flareless.learn.models.registry import MODELS
 from flareless.learn.skill.metrics import Ranking
 from flareless.store.columns import Array
 
-_VALUES_AT_ONCE = 1 << 20
+# Rows are scored in pieces: small for the cache's sake, or large where each call has a cost of its own.
+_CACHED_VALUES, _ESTIMATOR_VALUES = 1 << 17, 1 << 22
 
 
 class Past(Protocol):
@@ -61,13 +62,13 @@ class Table:
         """What a model is given. In a window, each step's columns are followed by one that is 1 for a gap."""
         if not self.past:
             values = self.current(rows, columns)
-            return prepared.apply(values) if prepared else values
+            return prepared.apply(values, in_place=True) if prepared else values
         places = self.past.places(rows)
         x = np.empty((len(rows), self.past.steps, len(columns) + 1))
         for step, of_step in enumerate(places.T):
             values = self._at(of_step, columns)
             values[of_step < 0] = np.nan
-            x[:, step, :-1] = prepared.apply(values) if prepared else values
+            x[:, step, :-1] = prepared.apply(values, in_place=True) if prepared else values
         x[:, :, -1] = places < 0
         return x.reshape(len(rows), -1)
 
@@ -87,7 +88,8 @@ class Fitted:
     def scores(self, rows: Array, left_out: int | None = None) -> Array:
         function = self.chosen.function if left_out is None else self.chosen.held_out[left_out]
         columns, scores = self.problem.columns[self.kept], np.empty(len(rows))
-        size = max(_VALUES_AT_ONCE // max(self.table.width(len(columns)), 1), 1024)
+        at_once = _CACHED_VALUES if self.problem.model.storable else _ESTIMATOR_VALUES
+        size = max(at_once // max(self.table.width(len(columns)), 1), 1024)
         for start in range(0, len(rows), size):
             piece = slice(start, start + size)
             scores[piece] = function.score(self.table.inputs(rows[piece], columns, self.preparation))
