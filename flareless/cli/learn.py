@@ -69,6 +69,10 @@ def evaluate(
     seed: Annotated[int | None, Option(help="Decides the folds and every sample.")] = None,
     start: o.Start = None,
     end: o.End = None,
+    every: Annotated[
+        str | None,
+        Option(help="For a quick look, take one record of each HARP in this time, such as 2h.", metavar="LENGTH"),
+    ] = None,
     scale: o.Scale = None,
     recipe: Annotated[list[str] | None, Option(help="The recipe, by name or hash. Repeat to compare.")] = None,
     predictions: Annotated[
@@ -109,6 +113,8 @@ def _rows(result: Any) -> Iterator[str]:
                 f"{name.capitalize()} on {part['rows']:,} rows from {part['first'][:10]} to {part['last'][:10]}, "
                 f"{part['positives']:,} of them positive."
             )
+    if settings["every"]:
+        yield f"The rows are one record of each HARP every {settings['every']}."
     if settings["window"]:
         yield f"Each row has its last {settings['window']}, in steps of {settings['window_step']}."
 

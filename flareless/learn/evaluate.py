@@ -94,6 +94,7 @@ def evaluate(
     seed: int = 0,
     start: times.When = None,
     end: times.When = None,
+    every: times.Duration | None = None,
     scale: str | None = None,
     recipe: str | Sequence[str] | None = None,
     predictions: str | os.PathLike[str] | None = None,

@@ -106,6 +106,7 @@ def dataset(
     seed: int = 0,
     start: times.When = None,
     end: times.When = None,
+    every: times.Duration | None = None,
     scale: str | None = None,
     recipe: str | None = None,
 ) -> Rows:

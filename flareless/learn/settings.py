@@ -41,6 +41,7 @@ class Settings:
     end: str | None
     scale: str | None
     recipe: str | None
+    every: str | None = None
     window: str | None = None
     window_step: str | None = None
     max_rows: int | None = None
@@ -72,6 +73,7 @@ class Settings:
             end=None if options["end"] is None else times.spell(last),
             scale=goes.checked_scale(options["scale"]),
             recipe=recipes[0] if len(recipes) == 1 else None,
+            every=None if options["every"] is None else _spelled(times.cadence(options["every"]) * MINUTE),
             window=_spelled(window.length) if window else None,
             window_step=_spelled(window.step) if window else None,
             max_rows=options.get("max_rows"),
@@ -92,6 +94,8 @@ class Settings:
         ):
             if not sound:
                 raise UsageError(f"--{option} must be {rule}")
+        if self.every and self.catalogue:
+            raise UsageError("--every cannot go with --catalogue, which chooses its own rows")
         if self.window and self.split == "row":
             raise UsageError("--window cannot go with --split row: test rows would be in the training rows' windows")
         if self.window and self.catalogue == READY_MADE:

@@ -23,6 +23,7 @@ from flareless.store import columns, schemas
 from flareless.store.columns import Array
 from flareless.store.store import Store
 from flareless.sun import times
+from flareless.sun.slots import Selection
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,10 @@ class Study:
     def of(cls, store: Store, settings: Settings) -> Study:
         period, ready_made = times.period(settings.start, settings.end), settings.catalogue == READY_MADE
         dataset = assemble(store, settings.features, period, settings.scale, settings.recipe, ready_made)
+        if settings.every:
+            dataset = dataset.take(
+                np.flatnonzero(Selection(minutes=times.cadence(settings.every)).keeps(dataset.records))
+            )
         dataset = labelled(dataset, settings.target, settings.catalogue, settings.seed)
         label = dataset.column("label")
         if not 0 < label.sum() < len(label):
@@ -58,7 +63,9 @@ class Study:
             )
         folds = make_folds(dataset.column("group"), dataset.column("time"), label, settings.splitting)
         order = np.argsort(folds.unit, kind="stable")
-        return cls(dataset.take(order), dataclasses.replace(folds, unit=folds.unit[order]), settings)
+        dataset = dataset.take(order)
+        pa.default_memory_pool().release_unused()  # Arrow would keep the memory of the earlier copies for itself.
+        return cls(dataset, dataclasses.replace(folds, unit=folds.unit[order]), settings)
 
     @functools.cached_property
     def label(self) -> Array:

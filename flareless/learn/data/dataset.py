@@ -14,13 +14,13 @@ import pyarrow as pa
 from flareless import progress
 from flareless.errors import FlarelessError, UsageError
 from flareless.learn.data import catalogues
-from flareless.learn.data.families import Family, Shelf, split_names
+from flareless.learn.data.families import Columns, Shelf, split_names
 from flareless.learn.data.labels import Events
 from flareless.learn.data.target import Target, flare_class
 from flareless.store import columns, schemas
 from flareless.store.columns import Array
 from flareless.store.store import Store
-from flareless.sun import goes, quality, times
+from flareless.sun import goes, plausibility, quality, times
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Dataset:
     store: Store
     events: Events
     records: pa.Table
-    families: dict[str, Family]
+    families: dict[str, Columns]
     counts: dict[str, Any]
 
     def __len__(self) -> int:
@@ -46,7 +46,7 @@ class Dataset:
         return dataclasses.replace(self, records=self.records.take(rows))
 
     @property
-    def distinct_families(self) -> list[Family]:
+    def distinct_families(self) -> list[Columns]:
         """In the matrix's order: image families last."""
         return sorted({family.key: family for family in self.families.values()}.values(), key=lambda one: one.is_image)
 
@@ -68,7 +68,7 @@ class Dataset:
             chosen += matching
         return np.unique([position[name] for name in chosen])
 
-    def matrix(self, families: Sequence[Family] | None = None, dtype: Any = float, magnitudes: bool = False) -> Array:
+    def matrix(self, families: Sequence[Columns] | None = None, dtype: Any = float, magnitudes: bool = False) -> Array:
         families = self.distinct_families if families is None else families
         out, at = np.empty((len(self), sum(len(family.names) for family in families)), dtype), 0
         for family in families:
@@ -85,6 +85,10 @@ def kept_records(store: Store, period: tuple[int, int], names: Sequence[str] | N
     records = store.table(schemas.RECORDS, names and ["quality", "obs_vr", *names])
     first, last = columns.array(records, "time").searchsorted(period)
     kept = quality.kept(records[first:last])
+    impossible = plausibility.impossible_rows(kept)  # Stores of format 1 took any value.
+    if impossible.any():
+        progress.log.warning(f"Left out {impossible.sum():,} records with a keyword that no real region can have.")
+        kept = kept.filter(~impossible)
     return kept, int(last - first) - len(kept)
 
 

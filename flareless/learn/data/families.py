@@ -34,8 +34,11 @@ _ROWS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
-class Family:
-    """`recipe` is there for the families that `featurize` computes, and `own` for those that a user has ingested."""
+class Columns:
+    """One family's columns.
+
+    `recipe` is there for the families that `featurize` computes, and `own` for those that a user has ingested.
+    """
 
     kind: str
     names: tuple[str, ...]
@@ -80,9 +83,9 @@ def _parameter_magnitudes(names: Sequence[str], values: Array) -> None:
             values[:, column] = np.log10(values[:, column] + floor)
 
 
-class Physical(Family):
+class Physical(Columns):
     @classmethod
-    def of(cls, _store: Store, records: pa.Table) -> Family:
+    def of(cls, _store: Store, records: pa.Table) -> Columns:
         names = tuple(name for name in schemas.PARAMETERS if records[name].null_count < len(records))
         if not names:
             raise FlarelessError("the records have no SHARP parameters; run `flareless ingest keywords PATH`")
@@ -95,9 +98,9 @@ class Physical(Family):
         _parameter_magnitudes(self.names, values)
 
 
-class History(Family):
+class History(Columns):
     @classmethod
-    def of(cls, store: Store, _records: pa.Table) -> Family:
+    def of(cls, store: Store, _records: pa.Table) -> Columns:
         if not store.has(schemas.COVERAGE):
             raise FlarelessError("the store has no flare list; run `flareless ingest flares PATH`")
         return cls("history", history.NAMES)
@@ -109,9 +112,9 @@ class History(Family):
         np.log1p(values, out=values)
 
 
-class Sunspots(Family):
+class Sunspots(Columns):
     @classmethod
-    def of(cls, store: Store, _records: pa.Table) -> Family:
+    def of(cls, store: Store, _records: pa.Table) -> Columns:
         if not store.has(schemas.SUNSPOTS):
             raise FlarelessError("the store has no Solar Region Summaries; run `flareless ingest sunspots PATH`")
         return cls("sunspots", sunspots.NAMES)
@@ -125,7 +128,7 @@ class Sunspots(Family):
 
 
 @dataclass(frozen=True)
-class Featurized(Family):
+class FromImages(Columns):
     """`stored` has the recipe's rows of the store's index."""
 
     stored: pa.Table = None
@@ -153,7 +156,7 @@ class Featurized(Family):
             _parameter_magnitudes(self.names, values)
 
 
-class Ingested(Family):
+class OwnColumns(Columns):
     chooses_rows = True
 
     def has_values(self, records: pa.Table) -> Array:
@@ -164,6 +167,8 @@ class Ingested(Family):
         assert self.own
         _write_columns(columns.take(self.own.rows, self.own.rows_for(records)), self.names, out)
 
+
+Family, Featurized = Columns, FromImages
 
 # The families that are worked out from the store's tables. A new one is a class above, and a line here.
 _FROM_TABLES = {"physical": Physical.of, "history": History.of, "sunspots": Sunspots.of}
@@ -213,11 +218,11 @@ class Shelf:
                 kinds.add(kind)
         return [*sorted(kinds, key=[*_ORDER, *sorted(kinds)].index), *self._own]
 
-    def family(self, name: str) -> Family:
+    def family(self, name: str) -> Columns:
         kind = re.split("[@:]", name)[0]
         if kind in self._own:
             own = own_features.load(self._store, self._own[kind])
-            return Ingested(kind, own.names, own=own)
+            return OwnColumns(kind, own.names, own=own)
         if kind in _FROM_TABLES:
             if "@" in name:
                 raise UsageError(f"{kind} has no recipes, so write it without @")
@@ -229,12 +234,12 @@ class Shelf:
         if self._recipe and name in registry.BUILT_IN:
             name = f"{name}@{self._recipe}"
         recipe = recipes.pick(self._recipes, name)
-        return Featurized(kind, registry.columns(self._store, recipe), recipe, stored=self._index[recipe.hash])
+        return FromImages(kind, registry.columns(self._store, recipe), recipe, stored=self._index[recipe.hash])
 
-    def families(self, names: Sequence[str]) -> dict[str, Family]:
+    def families(self, names: Sequence[str]) -> dict[str, Columns]:
         """By name. Where two recipes of one family are named, their columns carry the names: hmi@gabor_0000."""
         found = {name: self.family(name) for name in names}
-        by_key: dict[str, Family] = {}
+        by_key: dict[str, Columns] = {}
         for name, family in found.items():
             if any(other.kind == family.kind and other.key != family.key for other in found.values()):
                 named = tuple(name + column.removeprefix(family.kind) for column in family.names)

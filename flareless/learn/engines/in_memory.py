@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+from typing import Any
 
 import numpy as np
 
 from flareless.learn import threads
 from flareless.learn.engines import moments
-from flareless.learn.folds import Folds
+from flareless.learn.folds import TEST, Folds
 from flareless.learn.models import linear, preparation
 from flareless.learn.models.base import Fit, Problem
 from flareless.store.columns import Array
@@ -20,7 +21,7 @@ class InMemory:
     def __init__(self, values: Array, label: Array, folds: Folds) -> None:
         self.folds, self._values, self._shift = folds, values, moments.shift_of(values)
         indicators, pattern_of = moments.missing_patterns(values)
-        self._extras = np.column_stack([indicators, np.ones(len(label)), np.where(label, 1.0, -1.0)])
+        self._extras = np.column_stack([indicators, np.ones(len(label), np.int8), 2 * label.astype(np.int8) - 1])
         medians = preparation.medians(values, folds.unit, folds.roles >= 0, np.flatnonzero(pattern_of >= 0))
         self._imputation = moments.Imputation(pattern_of, np.nan_to_num(medians - self._shift))
 
@@ -50,13 +51,25 @@ class InMemory:
         return weights, [fit for _, fit in solved]
 
     def fit(self, problem: Problem) -> tuple[Array, list[Fit]]:
-        """Each row's score in each fold (folds, rows), NaN where it has none, and each fold's fit."""
+        """Each row's score in each fold (folds, rows), NaN where it has none, and each fold's fit.
+
+        Without validation only the test rows' scores are set.
+        """
         weights, fits = self.weights(problem)
         scores = np.empty((len(self.folds), len(self._values)), np.float32)
 
+        used = np.flatnonzero(np.nan_to_num(weights).any(axis=(0, 1)))
+        features: Any = used[used < len(self._shift)]
+        weights, extras = weights[:, :, used], used[len(features) :] - len(self._shift)
+        if len(features) and features[-1] - features[0] + 1 == len(features):
+            features = slice(features[0], features[-1] + 1)
+
         def score(rows: slice) -> None:
             roles = self.folds.roles[:, self.folds.unit[rows.start]]
-            scores[:, rows] = linear.weights_by_role(weights, roles) @ self._block(rows).T
+            folds = slice(None) if problem.validate else np.flatnonzero(roles == TEST)
+            values = moments.shifted(self._values[rows, features], self._shift[features])
+            block = np.hstack([values, self._extras[rows, extras]])
+            scores[folds, rows] = linear.weights_by_role(weights, roles)[folds] @ block.T
 
         threads.each(score, moments.runs(self.folds.unit))
         return scores, fits

@@ -21,6 +21,7 @@ from flareless.store.columns import Array
 
 _BUFFER_VALUES = 1 << 24
 _PIECE = 2048
+_STRIP = 64
 _LONGEST_RUN = 8192
 
 
@@ -110,13 +111,15 @@ class Imputation:
 
     def apply(self, fold: int, moments: Array) -> None:
         """Turn moments of zero-filled columns into those of median-filled ones, in place."""
-        width, fill = len(self.pattern_of), self._map(fold)
-        if len(fill):
+        incomplete = np.flatnonzero(self.pattern_of >= 0)
+        if len(incomplete):
+            width, span = len(self.pattern_of), slice(incomplete[0], incomplete[-1] + 1)
+            fill = self._map(fold)[:, span]
             indicators = slice(width, width + len(fill))
-            for start in range(0, len(moments), _PIECE):
-                moments[start : start + _PIECE, :width] += moments[start : start + _PIECE, indicators] @ fill
-            for start in range(0, len(moments), _PIECE):
-                moments[:width, start : start + _PIECE] += fill.T @ moments[indicators, start : start + _PIECE]
+            for start in range(0, len(moments), _STRIP):
+                moments[start : start + _STRIP, span] += moments[start : start + _STRIP, indicators] @ fill
+            for start in range(0, fill.shape[1], _STRIP):
+                moments[span][start : start + _STRIP] += fill.T[start : start + _STRIP] @ moments[indicators]
 
     def undo(self, fold: int, weights: Array) -> None:
         """Give the indicators the weights that make zero-filled rows score as median-filled ones, in place."""

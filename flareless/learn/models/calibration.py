@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -69,7 +70,7 @@ def _isotonic(held_out: Ranking, weights: tuple[float, float]) -> Curve:
     for scores, weight in zip((held_out.positive, held_out.negative), weights, strict=True):
         starts = np.r_[0, scores.searchsorted(edges), len(scores)]
         counts.append(np.diff(starts) * weight)
-        totals.append(np.add.reduceat(np.r_[scores, 0], starts[:-1]) * (np.diff(starts) > 0) * weight)
+        totals.append(np.array([scores[start:stop].sum() for start, stop in pairwise(starts)], float) * weight)
     rows = counts[0] + counts[1]
     filled = rows > 0
     rates = isotonic_regression(counts[0][filled] / rows[filled], weights=rows[filled]).x

@@ -10,35 +10,57 @@ from flareless.learn import threads
 from flareless.learn.models.plain_data import Numbers
 from flareless.store.columns import Array
 
-_RANK_BUCKETS = 512
+_RANK_BUCKETS = 64
+_BAND, _NO_BAND = 0.06, (-np.inf, np.inf)
 # A variance this small beside the mean square is rounding, and the column is constant.
 _CONSTANT = 1e-11
 
 
-def fold_medians(values: Array, unit: Array, training: Array) -> Array:
-    """A column's exact median over each fold's training units, from one sort. NaN if it has no values there."""
-    order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
-    ranked, owner = values[order].astype(float), unit[order]
-    medians, units, size = np.full(len(training), np.nan), training.shape[1], len(order) // _RANK_BUCKETS + 1
+def fold_medians(values: Array, unit: Array, training: Array, band: float = _BAND) -> Array:
+    """A column's exact median over each fold's training units. NaN if it has no values there.
+
+    Folds share most of their rows, so only the values within `band` of the column's middle are sorted.
+    """
+    sample, units = values[:: len(values) // 4096 + 1], training.shape[1]
+    sample = sample[~np.isnan(sample)]
+    low, high = np.quantile(sample, [0.5 - band, 0.5 + band], method="lower") if band and len(sample) else _NO_BAND
+    # 0 is missing, 1 above the band, 2 within it, 3 at its lower edge and 4 below.
+    zone = np.add(~np.isnan(values), values <= high, dtype=np.int8) + (values <= low) + (values < low)
+    by_zone = training @ np.bincount(unit * 5 + zone, minlength=5 * units).reshape(units, 5)
+    under, to_edge, to_top, known = np.cumsum(by_zone[:, :0:-1], axis=1).T
+    ranks = np.array([(known - 1) // 2, known // 2])
+    middle = np.where(ranks >= to_edge, _ranked(values, unit, training, zone == 2, ranks - to_edge), low)
+    medians = np.where(known > 0, middle.mean(axis=0), np.nan)
+    outside = (known > 0) & ((ranks[0] < under) | (ranks[1] >= to_top))
+    if outside.any():
+        medians[outside] = fold_medians(values, unit, training[outside], band=0)
+    return medians
+
+
+def _ranked(values: Array, unit: Array, training: Array, rows: Array, ranks: Array) -> Array:
+    """The values of these ranks (any, folds) among each fold's training `rows`. NaN for a rank that it lacks."""
+    values, owner = values[rows], unit[rows]
+    order, units = np.argsort(values), training.shape[1]
+    values, owner, size = values[order], owner[order], len(order) // _RANK_BUCKETS + 1
     counts = np.bincount(owner * _RANK_BUCKETS + np.arange(len(order)) // size, minlength=units * _RANK_BUCKETS)
     running = np.cumsum(training.astype(float) @ counts.reshape(units, -1).astype(float), axis=1).astype(int)
-    for fold in np.flatnonzero(running[:, -1]):
-        middle = []
-        for rank in ((running[fold, -1] - 1) // 2, running[fold, -1] // 2):
-            bucket = running[fold].searchsorted(rank, "right")
-            span = slice(bucket * size, (bucket + 1) * size)
-            middle.append(ranked[span][training[fold, owner[span]]][rank - running[fold, bucket]])
-        medians[fold] = (middle[0] + middle[1]) / 2
-    return medians
+    found = np.full(ranks.shape, np.nan)
+    for which, fold in np.argwhere((ranks >= 0) & (ranks < running[:, -1])):
+        rank = ranks[which, fold]
+        bucket = running[fold].searchsorted(rank, "right")
+        span = slice(bucket * size, (bucket + 1) * size)
+        found[which, fold] = values[span][training[fold, owner[span]]][rank - running[fold, bucket]]
+    return found
 
 
 def medians(values: Array, unit: Array, training: Array, columns: Array) -> Array:
     """(folds, all columns), of which only `columns` are worked out. The others are NaN."""
     found = np.full((len(training), values.shape[1]), np.nan)
-    for column, of_folds in zip(
-        columns, threads.each(lambda column: fold_medians(values[:, column], unit, training), columns), strict=True
-    ):
-        found[:, column] = of_folds
+
+    def work_out(column: int) -> None:
+        found[:, column] = fold_medians(np.ascontiguousarray(values[:, column]), unit, training)
+
+    threads.each(work_out, columns)
     return found
 
 

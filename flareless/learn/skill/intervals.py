@@ -22,6 +22,9 @@ FEWEST_BLOCKS = 5
 
 _BINS = 64
 _FEWEST_DEGREES = 3
+# A small sample often lacks the rare, very active region, and then looks steadier than it is in the scores that
+# move with the event rate. Variances grow by this (or else 1) over the number of blocks; simulation set the size.
+_UNSEEN = dict.fromkeys(("hss", "precision", "pr_auc", "bss", "brier"), 8.0)
 
 
 def plain(values: Any) -> Any:
@@ -33,39 +36,43 @@ def plain(values: Any) -> Any:
 class Estimate:
     """Scores, and `deviations` (any number, scores) whose squares add up to each score's variance.
 
-    Two estimates from the same rows have matching deviations, which is what pairs them.
+    `blocks` is their effective number (see `effective_blocks`). Two estimates from the same rows have matching
+    deviations, which is what pairs them.
     """
 
     names: tuple[str, ...]
     values: Array
     deviations: Array
+    blocks: float
     paired: bool = False
 
     @classmethod
-    def jackknife(cls, names: tuple[str, ...], values: Array, left_out: Array, enough: bool) -> Estimate:
+    def jackknife(cls, names: tuple[str, ...], values: Array, left_out: Array, blocks: float) -> Estimate:
         """`left_out` (blocks, scores) has the scores without each block."""
-        if not enough:
-            return cls(names, values, np.full(left_out.shape, np.nan))
-        return cls(names, values, (left_out - left_out.mean(axis=0)) * np.sqrt(1 - 1 / len(left_out)))
+        if not blocks:
+            return cls(names, values, np.full(left_out.shape, np.nan), blocks)
+        return cls(names, values, (left_out - left_out.mean(axis=0)) * np.sqrt(1 - 1 / len(left_out)), blocks)
 
     def widened(self, deviations: Array) -> Estimate:
         """With a further, independent source of chance."""
-        return Estimate(self.names, self.values, np.vstack([self.deviations, deviations]))
+        return Estimate(self.names, self.values, np.vstack([self.deviations, deviations]), self.blocks)
 
     def less(self, other: Estimate) -> Estimate:
-        return Estimate(self.names, self.values - other.values, self.deviations - other.deviations, paired=True)
+        return Estimate(
+            self.names, self.values - other.values, self.deviations - other.deviations, self.blocks, paired=True
+        )
 
     def summary(self) -> dict[str, dict[str, Any]]:
         """Each score's `mean`, `low` and `high`, with None for what is undefined."""
         described = {}
         for name, value, deviations in zip(self.names, self.values, self.deviations.T, strict=True):
-            reach = _half_width(deviations)
+            reach = _half_width(deviations, self.blocks) * np.sqrt(1 + _UNSEEN.get(name, 1) / max(self.blocks, 1))
             low, high = (value - reach, value + reach) if self.paired else _within(metrics.RANGES[name], value, reach)
             described[name] = {"mean": plain(value), "low": plain(low), "high": plain(high)}
         return described
 
 
-def _half_width(deviations: Array) -> float:
+def _half_width(deviations: Array, blocks: float) -> float:
     from scipy.special import stdtrit
 
     squares = deviations**2
@@ -74,7 +81,8 @@ def _half_width(deviations: Array) -> float:
         return np.nan if np.isnan(variance) else 0.0
     # Satterthwaite's degrees of freedom.
     degrees = 2 * variance**2 / max(len(squares) * squares.var(), 1e-300)
-    return float(stdtrit(max(min(degrees, len(squares) - 1), _FEWEST_DEGREES), 0.975) * np.sqrt(variance))
+    quantile = stdtrit(max(min(degrees, blocks - 1), _FEWEST_DEGREES), 0.975)
+    return float(quantile * np.sqrt(variance))
 
 
 def _within(possible: tuple[float, float], value: float, reach: float) -> tuple[float, float]:
@@ -90,8 +98,12 @@ def _within(possible: tuple[float, float], value: float, reach: float) -> tuple[
     return max(min(low, value - reach), least), min(max(high, value + reach), most)
 
 
-def enough_blocks(label: Array, block: Array) -> bool:
-    return all(np.count_nonzero(np.bincount(block[rows])) >= FEWEST_BLOCKS for rows in (label, ~label))
+def effective_blocks(label: Array, block: Array) -> float:
+    """How many equal blocks would spread the scarcer class as evenly (Kish's number), or 0 if they are too few."""
+    counts = [np.bincount(block[rows]).astype(float) for rows in (label, ~label)]
+    if min(map(np.count_nonzero, counts)) < FEWEST_BLOCKS:
+        return 0.0
+    return float(min(one.sum() ** 2 / (one**2).sum() for one in counts))
 
 
 def _whole_then_without(sums: Array) -> Array:
@@ -133,7 +145,7 @@ def of_forecasts(probability: Array, label: Array, blocks: Array, threshold: flo
     values = Scored(probability, probability, label, block).leaving_out(Ranking.of(probability, label), threshold)
     names = (*metrics.METRICS, "brier")
     table = np.column_stack([values[name] for name in names])
-    return Estimate.jackknife(names, table[0], table[1:], enough_blocks(label, block))
+    return Estimate.jackknife(names, table[0], table[1:], effective_blocks(label, block))
 
 
 def of_rate(label: Array, blocks: Array) -> dict[str, Any]:
@@ -141,4 +153,4 @@ def of_rate(label: Array, blocks: Array) -> dict[str, Any]:
     label, block = np.asarray(label, bool), np.unique(blocks, return_inverse=True)[1]
     flares, rows = _whole_then_without(np.bincount(block, label)), _whole_then_without(np.bincount(block))
     rates = metrics.ratio(flares, rows)[:, None]
-    return Estimate.jackknife(("rate",), rates[0], rates[1:], enough_blocks(label, block)).summary()["rate"]
+    return Estimate.jackknife(("rate",), rates[0], rates[1:], effective_blocks(label, block)).summary()["rate"]

@@ -19,8 +19,6 @@ RANGES = dict.fromkeys((*METRICS, "brier", "rate"), (0.0, 1.0)) | {
 
 RECALLS = np.linspace(0.02, 1, 50)
 
-_RESAMPLING_BINS = 64
-
 
 def ratio(top: Any, bottom: Any) -> Array:
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -66,8 +64,14 @@ class Ranking:
     @classmethod
     def of(cls, score: Array, label: Array) -> Ranking:
         """NaN scores are left out."""
-        positive, negative = np.sort(score[label]), np.sort(score[~label])
-        return cls(*(scores[: scores.searchsorted(score.dtype.type(np.nan))] for scores in (positive, negative)))
+        return cls.of_classes(score[label], score[~label])
+
+    @classmethod
+    def of_classes(cls, positive: Array, negative: Array) -> Ranking:
+        """Both are sorted in place."""
+        positive.sort()
+        negative.sort()
+        return cls(*(scores[: scores.searchsorted(scores.dtype.type(np.nan))] for scores in (positive, negative)))
 
     @property
     def defined(self) -> bool:
@@ -105,23 +109,3 @@ class Ranking:
     def quantiles(self, count: int) -> Array:
         """Rising scores that split the positives into at most `count` equal shares."""
         return np.unique(self.positive[np.arange(count if len(self.positive) else 0) * len(self.positive) // count])
-
-
-def resampled(
-    ranking: Ranking, score: Array, label: Array, block: Array, draws: Array, threshold: Any, probability: Any
-) -> dict[str, Array]:
-    """Every metric for each row of `draws`, which weighs the blocks. Row 0 weighs them all alike."""
-    cell, cells = 2 * block + label, 2 * draws.shape[1]
-    edges = ranking.quantiles(_RESAMPLING_BINS)
-    bins = len(edges) + 1
-    counts = np.bincount(cell * bins + edges.searchsorted(score, "right"), minlength=cells * bins)
-    binned = (draws @ counts.reshape(-1, 2 * bins).astype(float)).reshape(-1, 2, bins)[:, :, ::-1]
-    negatives, positives = binned.sum(axis=2).T
-    alarms, hits = (draws @ np.bincount(cell[score >= threshold], minlength=cells).reshape(-1, 2)).T + 0 * threshold
-    errors = draws @ np.bincount(block, (probability - label) ** 2)
-    values = at_threshold(hits, alarms, positives, negatives)
-    values |= brier(errors, positives, negatives)
-    exact = ranking.metrics()
-    for name, coarse in over_thresholds(binned[:, 1], binned[:, 0]).items():
-        values[name] = coarse - coarse[0] + exact[name]  # Bins give each draw's departure; the level is exact.
-    return values

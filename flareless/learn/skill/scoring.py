@@ -6,6 +6,7 @@ group in turn is left out of every fold's test part. The threshold's own luck is
 
 from __future__ import annotations
 
+import dataclasses
 import warnings
 from dataclasses import dataclass
 from typing import Any
@@ -19,8 +20,6 @@ from flareless.learn.skill import intervals, metrics
 from flareless.learn.skill.intervals import Estimate, plain
 from flareless.learn.skill.metrics import METRICS, RECALLS, Ranking
 from flareless.store.columns import Array
-
-FEWEST_FLARING = intervals.FEWEST_BLOCKS
 
 _MOST_GROUPS = 2000  # More are left out in bundles.
 _THRESHOLD_FOLDS, _THRESHOLD_DRAWS, _THRESHOLD_BINS = 2, 100, 64
@@ -43,9 +42,7 @@ class Skill:
     def less(self, other: Skill) -> dict[str, dict[str, Any]]:
         """The paired difference, on the folds in which both are defined."""
         by_fold = self.by_fold - other.by_fold
-        return _described(
-            by_fold, Estimate(METRICS, _mean(by_fold), self.estimate.less(other.estimate).deviations, True)
-        )
+        return _described(by_fold, dataclasses.replace(self.estimate.less(other.estimate), values=_mean(by_fold)))
 
 
 def _described(by_fold: Array, estimate: Estimate) -> dict[str, dict[str, Any]]:
@@ -77,13 +74,13 @@ class Scorer:
     """Rows must be sorted by `folds.unit`."""
 
     def __init__(self, label: Array, group: Array, folds: Folds) -> None:
-        self._label, self._folds = label, folds
+        self._label, self._quiet, self._folds = label, ~label, folds
         self._group = np.unique(group, return_inverse=True)[1] % _MOST_GROUPS
         self._sizes = np.bincount(folds.unit)
         self._positives = np.bincount(folds.unit, label)
         self._groups = int(self._group.max()) + 1
         tested = np.repeat((folds.roles == TEST).any(axis=0), self._sizes)
-        self._enough = intervals.enough_blocks(label[tested], self._group[tested])
+        self._blocks = intervals.effective_blocks(label[tested], self._group[tested])
         self._tested_groups = np.bincount(self._group[tested], minlength=self._groups) > 0
 
     def _in_test(self, fold: int) -> Array:
@@ -100,8 +97,8 @@ class Scorer:
 
     def peak_tss(self, scores: Array) -> float:
         def of_fold(fold: int) -> Any:
-            test = self.test_rows(fold)
-            ranking = Ranking.of(scores[fold, test], self._label[test])
+            test = self._in_test(fold)
+            ranking = Ranking.of(scores[fold][test], self._label[test])
             return ranking.metrics()["peak_tss"] if ranking.defined and all(self._trained_on(fold)) else np.nan
 
         return float(_mean(threads.each(of_fold, range(len(scores)))))
@@ -118,7 +115,7 @@ class Scorer:
         tests = np.repeat((self._folds.roles[calibrated] == TEST).sum(axis=0), self._sizes)
         by_fold = np.array([one.scores for one in folds])
         left_out = _mean([one.left_out for one in folds])[self._tested_groups]
-        estimate = Estimate.jackknife(METRICS, _mean(by_fold), left_out, self._enough)
+        estimate = Estimate.jackknife(METRICS, _mean(by_fold), left_out, self._blocks)
         defined = calibrated[-_THRESHOLD_FOLDS:]
         luck = np.zeros((_THRESHOLD_FOLDS, _THRESHOLD_DRAWS, len(METRICS)))
         for at, fold in enumerate(defined):
@@ -133,12 +130,12 @@ class Scorer:
         return skill, metrics.ratio(total, tests)
 
     def _fold(self, fold: int, all_scores: Array, log_odds: bool) -> _Fold:
-        test, classes = self.test_rows(fold), self._trained_on(fold)
+        test, classes = self._in_test(fold), self._trained_on(fold)
         score, label = all_scores[test], self._label[test]
         # Threshold and calibration come from the training part's held-out scores, and from nothing else.
-        held_out = all_scores.copy()
-        held_out[test] = np.nan
-        ranking, inner = Ranking.of(score, label), Ranking.of(held_out, self._label)
+        training = np.repeat(self._folds.roles[fold] >= 0, self._sizes)
+        inner = Ranking.of_classes(all_scores[training & self._label], all_scores[training & self._quiet])
+        ranking = Ranking.of(score, label)
         threshold = float(inner.best_threshold()) if inner.defined else np.nan
         calibration = calibrate(inner, *classes, log_odds) if inner.defined else None
         probability = calibration.probability(score) if calibration else np.full(len(score), np.nan)
