@@ -12,7 +12,7 @@ from flareless.arguments import checked_choice, words
 from flareless.errors import UsageError
 from flareless.learn.data.catalogues import CATALOGUES, READY_MADE
 from flareless.learn.data.target import Target
-from flareless.learn.data.windows import Window
+from flareless.learn.data.windows import Grid
 from flareless.learn.folds import SPLITS, Splitting
 from flareless.store.schemas import MINUTE
 from flareless.sun import goes, times
@@ -55,7 +55,7 @@ class Settings:
         split, recipes = _checked_split(options["split"]), words(options["recipe"])
         usual_folds = {"harp": 100, "row": 100, "time": 5}.get(split, 1)
         features, penalty, catalogue = options["features"], options.get("penalty"), options["catalogue"]
-        window = Window.of(options["window"], options["window_step"])
+        window = Grid.of(options["window"], options["window_step"])
         return cls(
             features=tuple(dict.fromkeys([features] if isinstance(features, str) else features)),
             models=(),

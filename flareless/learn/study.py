@@ -14,10 +14,10 @@ import pyarrow as pa
 from flareless.errors import FlarelessError
 from flareless.learn.data.catalogues import READY_MADE
 from flareless.learn.data.dataset import Dataset, assemble, kept_records, labelled
-from flareless.learn.data.windows import RecentPast, Window
+from flareless.learn.data.windows import Grid, RecentPast
 from flareless.learn.folds import TEST, Folds, make_folds
 from flareless.learn.models import ordinal
-from flareless.learn.models.training import Table
+from flareless.learn.models.training import Examples
 from flareless.learn.settings import Settings
 from flareless.store import columns, schemas
 from flareless.store.columns import Array
@@ -27,7 +27,7 @@ from flareless.sun.slots import Selection
 
 
 @dataclass(frozen=True)
-class Outcomes:
+class FlaresAhead:
     """What followed each row within the horizon: the first flare that counts, and the largest of any class.
 
     A flux is NaN where there was no such flare.
@@ -75,10 +75,10 @@ class Study:
     def has_harps(self) -> bool:
         return "harpnum" in self.dataset.records.column_names
 
-    def table(self, for_ordinal: bool = False) -> Table:
+    def table(self, for_ordinal: bool = False) -> Examples:
         """The values that models are fitted on. The ordinal model takes magnitudes, and flares of several sizes."""
         dataset, past = self.dataset, None
-        window = Window.of(self.settings.window, self.settings.window_step)
+        window = Grid.of(self.settings.window, self.settings.window_step)
         if window:
             time = dataset.column("time")
             reach = int(time.min()) - window.length - window.step, int(time.max()) + 1
@@ -86,7 +86,7 @@ class Study:
             past = RecentPast(window, dataset.records, self.dataset.records)
         levels = self._levels() if for_ordinal and self.has_harps else self.label[:, None]
         values = dataset.matrix(magnitudes=for_ordinal)
-        return Table(values, levels, tuple(dataset.names), past, past.own if past else None)
+        return Examples(values, levels, tuple(dataset.names), past, past.own if past else None)
 
     def _levels(self) -> Array:
         harps, time, target = self.dataset.column("harpnum"), self.dataset.column("time"), self.settings.target
@@ -127,9 +127,9 @@ class Study:
         return sorted(self.dataset.events.regions.get(harp, []))
 
     @functools.cached_property
-    def outcomes(self) -> Outcomes:
+    def outcomes(self) -> FlaresAhead:
         rows = len(self.label)
-        found = Outcomes(np.full(rows, np.nan), np.zeros(rows, np.int64), np.full(rows, np.nan))
+        found = FlaresAhead(np.full(rows, np.nan), np.zeros(rows, np.int64), np.full(rows, np.nan))
         if not self.has_harps:
             return found
         harps, time, target = self.dataset.column("harpnum"), self.dataset.column("time"), self.settings.target

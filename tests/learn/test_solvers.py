@@ -17,7 +17,7 @@ from flareless.learn.models.base import Problem
 from flareless.learn.models.lasso import lasso_path
 from flareless.learn.models.preparation import fisher_scores, fold_medians
 from flareless.learn.models.registry import MODELS
-from flareless.learn.models.training import Table
+from flareless.learn.models.training import Examples
 from flareless.learn.skill.scoring import Scorer
 
 
@@ -34,7 +34,7 @@ def table(seed, rows=600, width=8):
 
 
 def engine_of(kind, values, label, folds):
-    return InMemory(values, label, folds) if kind == "moments" else ByRows(Table(values, label[:, None]), folds, 0)
+    return InMemory(values, label, folds) if kind == "moments" else ByRows(Examples(values, label[:, None]), folds, 0)
 
 
 def prepare():
@@ -143,7 +143,7 @@ def test_random_features_learn_a_ring_that_ridge_cannot():
     values, group = random.normal(size=(30_000, 2)), np.repeat(np.arange(30), 1000)
     label = np.hypot(*values.T) < 0.5
     folds = make_folds(group, group, label, Splitting(count=1))
-    engine, scorer = ByRows(Table(values, label[:, None]), folds, 0), Scorer(label, group, folds)
+    engine, scorer = ByRows(Examples(values, label[:, None]), folds, 0), Scorer(label, group, folds)
     curved, flat = (
         scorer.skill(engine.fit(Problem(MODELS[model], np.arange(2), (10.0,)))[0])[0].summary()
         for model in ("rff", "ridge")

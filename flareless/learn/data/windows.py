@@ -21,14 +21,14 @@ _TIME_BITS = 38
 
 
 @dataclass(frozen=True)
-class Window:
+class Grid:
     """From `length` milliseconds before a row to the row itself, in steps of `step`."""
 
     length: int
     step: int
 
     @classmethod
-    def of(cls, window: times.Duration | None, step: times.Duration | None) -> Window | None:
+    def of(cls, window: times.Duration | None, step: times.Duration | None) -> Grid | None:
         if window is None:
             if step is not None:
                 raise UsageError("--window-step needs --window")
@@ -61,7 +61,7 @@ def _keys(records: pa.Table) -> Array:
 class RecentPast:
     """A step takes the HARP's latest record since the step before. If there is none, it is a gap."""
 
-    def __init__(self, window: Window, records: pa.Table, rows: pa.Table) -> None:
+    def __init__(self, window: Grid, records: pa.Table, rows: pa.Table) -> None:
         """`rows` are some of the `records`."""
         self.window, self.steps = window, window.steps
         keys = _keys(records)

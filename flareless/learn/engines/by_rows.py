@@ -9,12 +9,12 @@ from flareless.learn import threads
 from flareless.learn.folds import TEST, UNUSED, Folds
 from flareless.learn.models import preparation, training
 from flareless.learn.models.base import Fit, Problem
-from flareless.learn.models.training import Table
+from flareless.learn.models.training import Examples
 from flareless.store.columns import Array
 
 
 class ByRows:
-    def __init__(self, table: Table, folds: Folds, seed: int) -> None:
+    def __init__(self, table: Examples, folds: Folds, seed: int) -> None:
         self.folds, self._table, self._seed = folds, table, seed
         unit, roles, incomplete = folds.unit, folds.roles, np.isnan(table.values.sum(axis=0))
         if table.own is not None:  # Records that are only some row's past belong to no fold, and any step may be a gap.

@@ -11,13 +11,13 @@ import numpy as np
 
 from flareless.errors import FlarelessError
 from flareless.fanout.session import Session
-from flareless.learn.data.windows import Window
+from flareless.learn.data.windows import Grid
 from flareless.learn.engines.by_rows import ByRows
 from flareless.learn.engines.distributed import Distributed
 from flareless.learn.engines.in_memory import InMemory
 from flareless.learn.models import preparation
 from flareless.learn.models.base import Model, Problem
-from flareless.learn.models.training import Table
+from flareless.learn.models.training import Examples
 from flareless.learn.study import Study
 from flareless.store.contents import results
 
@@ -43,7 +43,7 @@ class Engines:
         settings, columns = self.study.settings, self.study.dataset.columns_of(features)
         if settings.max_rows:
             model = dataclasses.replace(model, most_rows=settings.max_rows)
-        elif window := Window.of(settings.window, settings.window_step):
+        elif window := Grid.of(settings.window, settings.window_step):
             fitting = max(_WINDOW_VALUES // (window.steps * (len(columns) + 1)), 1000)
             model = dataclasses.replace(model, most_rows=min(fitting, model.most_rows or fitting))
         penalties = settings.penalties if settings.penalties and model.storable else model.penalties_for(len(columns))
@@ -78,7 +78,7 @@ class Engines:
         return self._in_memory if moments_fit else self._by_rows
 
     @functools.cached_property
-    def _table(self) -> Table:
+    def _table(self) -> Examples:
         return self.study.table()
 
     @functools.cached_property

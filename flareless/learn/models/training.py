@@ -36,7 +36,7 @@ class Past(Protocol):
 
 
 @dataclass(frozen=True)
-class Table:
+class Examples:
     """Unscaled `values` with NaN where missing, and each row's `levels` (see `Sample`).
 
     With a `past`, the values are those of all records, and `own` says which of them each row is.
@@ -78,7 +78,7 @@ class Fitted:
     """A problem fitted on the `drawn` rows, with those of its columns that are `kept`."""
 
     problem: Problem
-    table: Table
+    table: Examples
     drawn: Array
     kept: Array
     preparation: Preparation | None
@@ -116,7 +116,7 @@ def _draw(rows: Array, label: Array, most: int | None, random: np.random.RandomS
     return np.concatenate(drawn), np.repeat([len(rare) / max(sizes[0], 1), len(common) / sizes[1]], sizes)
 
 
-def fit(problem: Problem, table: Table, part: Array, fill: Array | Preparation, validated: int, seed: int) -> Fitted:
+def fit(problem: Problem, table: Examples, part: Array, fill: Array | Preparation, validated: int, seed: int) -> Fitted:
     """Fit on the rows whose `part` is 0 or more, holding out each of the first `validated` parts in turn.
 
     `fill` is each column's median over those rows, or the preparation of an earlier fit on them.
@@ -168,7 +168,7 @@ def calibrated(
     for level in range(classes):
         label = labels[:, level] == 1
         if not fits or (not model.ordinal and len(np.unique(parts[known & label])) > 1):
-            table, fill = Table(values, labels[:, level:]), fits[0].preparation if fits else None
+            table, fill = Examples(values, labels[:, level:]), fits[0].preparation if fits else None
             fits.append(fit(problem, table, np.where(known, parts, -1), fill or median, parts.max() + 1, seed))
             scores = _held_out_scores(fits[-1], parts)
         else:

@@ -24,7 +24,7 @@ _BINS = 64
 _FEWEST_DEGREES = 3
 # A small sample often lacks the rare, very active region, and then looks steadier than it is in the scores that
 # move with the event rate. Variances grow by this (or else 1) over the number of blocks; simulation set the size.
-_UNSEEN = dict.fromkeys(("hss", "precision", "pr_auc", "bss", "brier"), 8.0)
+_UNSEEN = {"pr_auc": 8, "bss": 8, "hss": 4, "precision": 4, "brier": 4}
 
 
 def plain(values: Any) -> Any:
@@ -67,7 +67,12 @@ class Estimate:
         described = {}
         for name, value, deviations in zip(self.names, self.values, self.deviations.T, strict=True):
             reach = _half_width(deviations, self.blocks) * np.sqrt(1 + _UNSEEN.get(name, 1) / max(self.blocks, 1))
-            low, high = (value - reach, value + reach) if self.paired else _within(metrics.RANGES[name], value, reach)
+            if not self.paired:
+                low, high = _within(metrics.RANGES[name], value, reach)
+            elif reach == 0 and np.nan_to_num(self.deviations).any():  # Forecasts that differ have tied by chance.
+                low, high = np.nan, np.nan
+            else:
+                low, high = value - reach, value + reach
             described[name] = {"mean": plain(value), "low": plain(low), "high": plain(high)}
         return described
 
@@ -113,7 +118,7 @@ def _whole_then_without(sums: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Scored:
+class ScoredRows:
     """Rows with a `score` that ranks them and a `probability`. `block` counts from 0, with no gaps."""
 
     score: Array
@@ -142,7 +147,7 @@ class Scored:
 def of_forecasts(probability: Array, label: Array, blocks: Array, threshold: float) -> Estimate:
     """Every score of one set of forecasts. Those of `threshold` or more count as alarms."""
     label, block = np.asarray(label, bool), np.unique(blocks, return_inverse=True)[1]
-    values = Scored(probability, probability, label, block).leaving_out(Ranking.of(probability, label), threshold)
+    values = ScoredRows(probability, probability, label, block).leaving_out(Ranking.of(probability, label), threshold)
     names = (*metrics.METRICS, "brier")
     table = np.column_stack([values[name] for name in names])
     return Estimate.jackknife(names, table[0], table[1:], effective_blocks(label, block))

@@ -146,7 +146,7 @@ class Scorer:
         group = self._group[test]
         present = np.bincount(group, minlength=self._groups) > 0
         place = np.cumsum(present)
-        values = intervals.Scored(score, probability, label, place[group] - 1).leaving_out(ranking, threshold)
+        values = intervals.ScoredRows(score, probability, label, place[group] - 1).leaving_out(ranking, threshold)
         table = np.column_stack([values[name] for name in METRICS])
         table[np.isnan(values["peak_tss"])] = np.nan
         return _Fold(table[0], table[np.where(present, place, 0)], ranking.curves(RECALLS), *fitted)
