@@ -15,7 +15,7 @@ from flareless.errors import FlarelessError
 from flareless.fanout.calls import Demand, Work
 from flareless.fanout.session import Session
 from flareless.learn.data.dataset import Dataset
-from flareless.learn.data.families import Featurized
+from flareless.learn.data.families import FromImages
 from flareless.learn.engines import moments, shards
 from flareless.learn.folds import Folds
 from flareless.learn.models import preparation
@@ -35,7 +35,7 @@ class Distributed:
 
     def __init__(self, dataset: Dataset, folds: Folds, session: Session, folder: str) -> None:
         self.folds, self._session, self._fits = folds, session, 0
-        images = [family for family in dataset.distinct_families if isinstance(family, Featurized) and family.is_image]
+        images = [family for family in dataset.distinct_families if isinstance(family, FromImages) and family.is_image]
         narrow = dataset.matrix([family for family in dataset.distinct_families if not family.is_image])
         widths = tuple(len(family.names) for family in images)
         places = [family.places(dataset.records) for family in images]
