@@ -39,7 +39,7 @@ def sources(*, store: Location = None) -> Sources:
     main = Store.open(store)
     entries, shown = [], []
     for one in (main, main.near_real_time):
-        in_force, held = InForce(one), tables.sources(one)
+        in_force, held = InForce.of(one), tables.sources(one)
         names = defaultdict(lambda: "unnamed", {reading.reading: reading.name for reading in held})
         involved = Counter[str]()
         for sort in (_of_flares(one, in_force, names), _of_regions(one, names), _of_keywords(one, in_force, names)):

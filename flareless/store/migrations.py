@@ -6,6 +6,7 @@ for each kind of data.
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -90,6 +91,7 @@ def upgraded(table: Table, given: pa.Table, names: Sequence[str]) -> pa.Table:
     return columns.build(pa.schema(schema.field(name) for name in names), cells)
 
 
+@functools.lru_cache(1)
 def _publisher(origin: str | None, source: str) -> str | None:
     if origin is None and source.startswith("HEK"):
         return "HEK"

@@ -6,6 +6,7 @@ import dataclasses
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -80,8 +81,20 @@ def commit(store: Objects, readings: Sequence[Reading]) -> None:
 class InForce:
     """One view of the `sources` table. Take it before reading any rows, so that all it lists has been written."""
 
-    def __init__(self, store: Objects) -> None:
-        self._rows = _table(store, ["order", "first", "last", "changed", "in_force"])
+    _latest: ClassVar[tuple[list[str], InForce] | None] = None
+
+    @classmethod
+    def of(cls, store: Objects) -> InForce:
+        """Parts never change and their names are unique, so the same listing is the same view."""
+        keys, latest = list(store.sizes(SOURCES.folder)), cls._latest
+        if latest is None or latest[0] != keys:
+            listed = parts.listed(store, SOURCES) if keys else {}
+            rows = parts.read(store, SOURCES, listed, ["order", "first", "last", "changed", "in_force"])
+            latest = cls._latest = list(listed), cls(rows)
+        return latest[1]
+
+    def __init__(self, rows: pa.Table) -> None:
+        self._rows = rows
         self._numbers = columns.array(self._rows, "reading")
         spans = self._rows["in_force"].combine_chunks()
         self._lengths = pc.list_value_length(spans).to_numpy()

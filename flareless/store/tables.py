@@ -18,7 +18,7 @@ def read(store: Objects, table: Table, names: Sequence[str] | None = None, in_fo
     """A table's current rows, sorted by its key. Tables that must agree are read with one `in_force`."""
     if not table.sourced:
         return parts.read(store, table, parts.listed(store, table), names)
-    in_force = in_force or InForce(store)
+    in_force = in_force or InForce.of(store)
     if table is schemas.REGIONS:
         return region_pairs.settled(given(store, table, None, in_force), in_force).select(
             [*table.key, *{"basis"} & set(names or ())]
@@ -36,7 +36,7 @@ def given(
     store: Objects, table: Table, names: Sequence[str] | None = None, in_force: InForce | None = None
 ) -> pa.Table:
     """Every row in force, as its source gave it and with its `reading`."""
-    found = _by_part(store, table, names, in_force or InForce(store))
+    found = _by_part(store, table, names, in_force or InForce.of(store))
     if len(found) == 1:
         return found[0]
     return columns.latest(pa.concat_tables(found), (*table.key, "reading"), table.latest == "cell")
@@ -66,7 +66,7 @@ def _holds_any(store: Objects, key: str, content: bytes | None, in_force: InForc
 def has(store: Objects, table: Table) -> bool:
     if not table.sourced:
         return bool(store.sizes(table.folder))
-    in_force, listed = InForce(store), parts.listed(store, table)
+    in_force, listed = InForce.of(store), parts.listed(store, table)
     old = migrations.old_parts(listed)
     if any(_holds_any(store, key, content, in_force) for key, content in listed.items() if key not in old):
         return True
@@ -77,7 +77,7 @@ def has(store: Objects, table: Table) -> bool:
 
 def pieces(store: Objects, table: Table, names: Sequence[str] | None = None) -> Iterator[pa.Table]:
     """The current rows of a table whose key is one column of text, a few at a time and in no order."""
-    in_force, listed = InForce(store), parts.listed(store, table)
+    in_force, listed = InForce.of(store), parts.listed(store, table)
     current = _current(store, table, listed, in_force)
     first = 0
     for piece in _pieces(store, table, listed, [*(names or table.schema.names), "reading"], in_force):
@@ -116,7 +116,7 @@ def add(store: Objects, table: Table, rows: pa.Table) -> None:
     def prune(merged: pa.Table) -> pa.Table:
         if not table.sourced:
             return merged
-        return merged.filter(~InForce(store).long_withdrawn(columns.array(merged, "reading")))
+        return merged.filter(~InForce.of(store).long_withdrawn(columns.array(merged, "reading")))
 
     if table.sourced and "reading" not in rows.column_names:
         rows = rows.append_column("reading", pa.array(np.full(len(rows), readings.UNNAMED)))

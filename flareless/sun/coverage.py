@@ -116,11 +116,13 @@ def judged(flares: pa.Table, claims: pa.Table) -> list[Covered]:
 def _lists(flares: pa.Table, claims: pa.Table) -> Iterator[tuple[_Claim, _Flares]]:
     peak, scale = columns.array(flares, "peak"), columns.array(flares, "scale")
     every = _Flares(peak, columns.array(flares, "flux"), columns.array(flares, "noaa_ar", 0), scale == goes.OPERATIONAL)
-    rows_of = defaultdict(list)
-    for row, origin in enumerate(flares["origin"].to_pylist()):
-        rows_of[origin].append(row)
+    coded = flares["origin"].fill_null("").combine_chunks().dictionary_encode()
+    codes = coded.indices.to_numpy()
+    order = np.argsort(codes, kind="stable")
+    pieces = np.split(order, columns.run_bounds(codes[order])[1:-1])
+    rows_of = dict(zip(coded.dictionary.to_pylist(), pieces, strict=False))
     for claim in _claims(claims):
-        rows = np.array([row for origin in claim.origins for row in rows_of[origin]], int)
+        rows = np.concatenate([order[:0], *(rows_of[origin] for origin in claim.origins if origin in rows_of)])
         own = every[rows[np.lexsort((-every.number[rows], peak[rows]))]]
         yield claim, own[np.diff(own.peak, prepend=-1) > 0]
 

@@ -80,7 +80,7 @@ class Events:
     ) -> None:
         """`regions` is the store whose HARP numbers are meant, if another. Flares from `until` on are left out."""
         self.period, self._of_harps, self._simulated = period, regions or store, store.simulated
-        in_force = InForce(store)
+        in_force = InForce.of(store)
         listed = tables.read(store, schemas.FLARES, None, in_force)
         self.lists = coverage.judged(listed, tables.read(store, schemas.COVERAGE, None, in_force))
         listed = goes.distinct(listed.filter(columns.array(listed, "peak") < until))
