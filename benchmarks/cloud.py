@@ -16,21 +16,24 @@ import numpy as np
 
 import flareless
 from benchmarks import cloud_archive, measure
+from benchmarks.canvases import lay_out
 from benchmarks.measure import DATA
+from flareless.deployment.images import Contents, write_context
 from flareless.fanout.worker.cores import WORKER_ENVIRONMENT
+from flareless.featurizing import kept_canvases, task
 from flareless.featurizing import plan as planning
-from flareless.featurizing import task
-from flareless.featurizing.extract import Prepared
 from flareless.featurizing.recipe_file import read_recipes
-from flareless.store import schemas
-from flareless.store.contents import feature_rows
+from flareless.fits.image import FitsImage
+from flareless.store.contents import canvases, feature_rows
+from flareless.store.storage import meter
 from flareless.store.store import Store
 from lambdas.warm import PROCESSORS
+from tests import real_files
 
 
-def least_seconds(function, *arguments):
+def least_seconds(work):
     """The least processor time of five tries, which a busy machine disturbs least."""
-    return min(measure.seconds(lambda: function(*arguments), time.process_time) for _ in range(5))
+    return min(measure.seconds(work, time.process_time) for _ in range(5))
 
 
 def real_store(folder: Path) -> Store:
@@ -38,32 +41,35 @@ def real_store(folder: Path) -> Store:
     return Store.open(folder)
 
 
-def record_costs(folder: str) -> None:
-    """Print the mean seconds and bytes of the real records. Run in a process that is set to AVX2."""
-    from flareless.features.canvas import IN_REGION, bounding_box
-    from flareless.fits.image import FitsImage
+def one_pass(store: Store, families: list) -> dict:
+    """A record's seconds and bytes read, when one task does them all."""
+    for family in families:
+        family.save(store, (family.hash,))
+    plan = planning.make_plan(store, families)
+    wanted = kept_canvases.located(store, families, plan.records)
+    (whole,) = planning.write_tasks(store, "scratch/0", plan, wanted, np.array([0, len(wanted)]))
+    with meter.running(meter.Meter(meter.Rates())) as requests:
+        task.run_task(whole)
+    index = feature_rows.index(store)
+    count = min(sum(index[family.hash]["computed"].to_pylist()) for family in families)
+    seconds = least_seconds(lambda: task.run_task(whole))
+    return {"records": count, "seconds": seconds / count, "bytes": requests.counts[2] / count}
 
-    families = read_recipes("paper", "bitmap")[0].families
-    hmi, computed, *aia = (Prepared(families[name]) for name in ("hmi", "computed", "aia171", "aia193", "aia1600"))
-    plan = planning.make_plan(real_store(Path(folder)), [hmi.recipe, computed.recipe], schemas.ALL_TIME)
-    costs = []
-    for record in plan.records.to_pylist():
-        if task.extract([record], [], [hmi])[0][2].values is None:
-            continue
-        bitmap = FitsImage.from_bytes(Path(record["bitmap_uri"]).read_bytes()).pixels()
-        box = bounding_box(bitmap >= IN_REGION)
-        costs.append(
-            {
-                "hmi": (alone := least_seconds(task.extract, [record], [], [hmi])),
-                "computed": least_seconds(task.extract, [record], [], [hmi, computed]) - alone,
-                "aia": cloud_archive.aia_seconds(record, box, aia, least_seconds),
-                "bytes": sum(record[f"{name}_size"] for name in hmi.recipe.segments),
-            }
-        )
-    means = {name: float(np.mean([one[name] for one in costs])) for name in costs[0]}
+
+def record_costs(folder: str) -> None:
+    """Print what four banks cost on the real records, under simulated AIA frames. Run in a process set to AVX2."""
+    images, disk = lay_out(Path(folder, "real/images"), 1), real_files.simulated_disk()
+    when = dict.fromkeys(("T_OBS", "DATE-OBS"), "2012-03-05T23:59:30")
+    for wavelength in cloud_archive.WAVELENGTHS:
+        header = real_files.level_1_header(DATA, WAVELNTH=wavelength, QUALITY=0, **when)
+        real_files.save(images / f"aia{wavelength}.fits", disk, header, compressed=True)
+    flareless.ingest("images", images, store=Path(folder, "store"))
+    store = Store.open(Path(folder, "store"))
+    first, second = (one_pass(store, cloud_archive.banks(Path(folder), seed, "bitmap")) for seed in (0, 1))
     frame = (DATA / "aia/synoptic/AIA20140101_0000_0171.fits").read_bytes()
     decoding = least_seconds(lambda: FitsImage.from_bytes(frame).pixels()) / len(frame)
-    print(json.dumps(means | {"records": len(costs), "aia_decode_per_byte": decoding}))
+    stored = canvases.stored_bytes(store) / first["records"]
+    print(json.dumps({"first": first, "second": second, "decode_per_byte": decoding, "canvas_bytes": stored}))
 
 
 def in_process(function: str, *arguments: object, **environment: str) -> dict:
@@ -78,24 +84,21 @@ def records(folder: Path) -> dict:
 
 def plan_costs(folder: str) -> None:
     began, busy = time.perf_counter(), time.process_time()
-    sizes = cloud_archive.plan(Store.open(folder))
+    planned = cloud_archive.plan(Store.open(folder))
     seconds = {"seconds": time.perf_counter() - began, "cpu_seconds": time.process_time() - busy}
     # ru_maxrss would carry the parent's peak over.
     peak = next(line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith("VmHWM"))
-    print(json.dumps(seconds | {"peak_gb": int(peak.split()[1]) * 1024 / 1e9, "sizes": sizes}))
+    print(json.dumps(seconds | {"peak_gb": int(peak.split()[1]) * 1024 / 1e9, "tasks": planned}))
 
 
 def archive(folder: Path) -> dict:
     """Plan a made-up catalogue of the paper's size, and run its tasks in the simulated cloud."""
-    costs = records(folder / "real")
+    costs = records(folder)
     cloud_archive.write_catalogue(folder / "paper")
-    planned = in_process("plan_costs", folder / "paper")
-    sizes = planned.pop("sizes")
-    runs = {
-        "paper's four families": cloud_archive.simulate(sizes, costs, computed=False, budget=10),
-        "with computed": cloud_archive.simulate(sizes, costs, computed=True, budget=10),
-    }
-    return {"per record": costs, "planning": planned | {"tasks": len(sizes)}, **runs}
+    planning_costs = in_process("plan_costs", folder / "paper")
+    tables = sum(Store.open(folder / "paper").sizes("tables").values())
+    runs = cloud_archive.passes(planning_costs.pop("tasks"), costs, tables)
+    return {"per record": costs, "planning": planning_costs, **runs}
 
 
 def dry_run(folder: Path) -> dict:
@@ -115,22 +118,20 @@ def calls(folder: Path) -> dict:
     """Over 2,000 calls of one record each, against the same records computed in turn in this process."""
     from flareless.jobs.demo import simulate
 
-    store, recipe = simulate(folder, regions=96, slots=21), read_recipes("paper")[0].families["hmi"]
+    store, family = simulate(folder, regions=96, slots=21), read_recipes("paper")[0].families["hmi"]
     began = time.perf_counter()
     result = flareless.featurize(store=folder, features="hmi", records_per_task=1)
     seconds = time.perf_counter() - began
-    ready, planned = [Prepared(recipe)], planning.make_plan(store, [recipe], schemas.ALL_TIME).records
-    serial = np.array([task.extract([record], [], ready)[0][2].values for record in planned.to_pylist()])
-    fanned = feature_rows.values(store, feature_rows.index(store)[recipe.hash], serial.shape[1])
+    planned = planning.make_plan(store, [family]).records
+    serial = np.array([task.extract([record], [], [family])[0].row.values for record in planned.to_pylist()])
+    fanned = feature_rows.values(store, feature_rows.index(store)[family.hash], serial.shape[1])
     identical = bool(np.array_equal(serial, fanned))
     return {"calls": result.calls, "done": result.done, "seconds": seconds, "identical": identical}
 
 
 def image(folder: Path) -> dict:
     """Run the clouds' tests with workers in a clean environment that has only the image's requirements."""
-    from lambdas.context import write_context
-
-    write_context(folder / "context")
+    write_context(folder / "context", Contents())
     subprocess.run([sys.executable, "-m", "venv", folder / "env"], check=True)
     files = ["-r", folder / "context/requirements.txt", "-c", folder / "context/constraints.txt"]
     subprocess.run([folder / "env/bin/pip", "install", "--quiet", "--no-compile", *files, "awslambdaric"], check=True)
@@ -141,6 +142,7 @@ def image(folder: Path) -> dict:
         "-q",
         "--tb=short",
         "tests/fanout",
+        "tests/deployment",
         "-k",
         "honest_cost or submitted or compiles or on_lambda",
     ]

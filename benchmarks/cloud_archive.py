@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import dataclasses
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flareless.features.cutout import Cutout
 from flareless.featurizing import estimate
 from flareless.featurizing import plan as planning
 from flareless.featurizing.recipe_file import read_recipes
 from flareless.store import columns, schemas
 from flareless.store.contents import feature_rows
 from flareless.store.store import Store
+from tests.fanout import simulation
 
 SLOTS, REGIONS = 157_500, 8
 RECORDS, ARCHIVE_BYTES, FRAME_BYTES = SLOTS * REGIONS, 7.3e12, 10e6
@@ -25,22 +25,16 @@ SEGMENT_BYTES = (ARCHIVE_BYTES - 3 * SLOTS * FRAME_BYTES) / RECORDS / 5
 # A header and up to three bands of rows, which cover half of the frame.
 GETS_PER_FRAME, FRAME_SHARE = 4, 0.5
 LATENCY, BANDWIDTH, REQUEST_CPU, COLD_START = 0.03, 75e6, 0.0015, 4.0
+BANKS, VALUES, FUNCTIONS = 4, 8192, 1000
+# What the driver reads: a feature object's narrow columns, and each record's line in the lists of canvases.
+INDEX_GETS, INDEX_BYTES, LISTED_BYTES = 6, 150e3, 25
 
 
-def aia_seconds(record, box, banks, least_seconds) -> float:
-    """Placing, resampling and filtering one real region in three full-size frames of noise."""
-    scale, rng = 0.6, np.random.default_rng(0)
-    frame = {"crpix1": 2048.5, "crpix2": 2048.5, "crval1": 0, "crval2": 0, "width": 4096, "height": 4096}
-    frame |= {"cd1_1": scale, "cd1_2": 0, "cd2_1": 0, "cd2_2": scale}
-    rows, across = Cutout.locate(box, record, frame, 0).window
-    pixels = 1000 * rng.random((rows.stop - rows.start, across.stop - across.start), np.float32)
-
-    def features() -> None:
-        for bank in banks:
-            cutout = Cutout.locate(box, record, frame, 0)
-            bank.row(bank.canvas.of_image(cutout.native(pixels * np.float32(0.5))), cutout.native_box)
-
-    return least_seconds(features)
+def banks(folder: Path, seed: int, mask: str | None = None) -> list:
+    """The paper's four banks, with other random filters for each seed."""
+    sections = "".join(f"[{name}]\nseed = {seed}\n" for name in ("hmi", *(f"aia{one}" for one in WAVELENGTHS)))
+    (folder / "recipe.toml").write_text(f'[aia]\ncalibration = "none"\n{sections}')
+    return [family for family in read_recipes(folder / "recipe.toml", mask)[0].families.values() if family.canvas]
 
 
 def _files(count: int, size: float, name: str) -> dict:
@@ -75,66 +69,97 @@ def write_catalogue(folder: Path) -> None:
         store.add(schemas.FRAMES, columns.build(schemas.FRAMES.schema, cells))
 
 
-def plan(store: Store) -> list[int]:
-    """All that a driver does before its first call, for every family. Returns the tasks' sizes."""
-    recipes = [
-        dataclasses.replace(one, settings=one.settings | {"calibration": "none"} if one.wavelength else one.settings)
-        for one in read_recipes("paper")[0].families.values()
-    ]
-    planned = planning.make_plan(store, recipes, schemas.ALL_TIME)
+def plan(store: Store) -> dict:
+    """All that a driver does before its first call. Gives the tasks' sizes, and what it expects of a record."""
+    families = banks(Path(store.root), 0)
+    planned = planning.make_plan(store, families)
     missing = planned.missing(feature_rows.index(store))
     assert planning.places(planned, missing) == ["s3://archive/"]
-    load = estimate.load(recipes, missing, planned.frames, cloud=True)
-    bounds = planning.task_bounds(columns.array(missing, "time"), load, 8217, 1000, cloud=True)
-    return [task.size for task in planning.write_tasks(store, "scratch/plan", planned, missing, bounds, cloud=True)]
+    load = estimate.load(families, missing, planned.frames, remote=True)
+    bounds = planning.task_bounds(columns.array(missing, "time"), load, VALUES, FUNCTIONS, remote=True)
+    tasks = planning.write_tasks(store, "scratch/plan", planned, missing, bounds, remote=True)
+    return {"sizes": [task.size for task in tasks], "seconds": load.seconds.mean(), "puts": tasks[0].puts}
 
 
-def simulate(sizes: list[int], costs: dict, computed: bool, budget: float) -> dict:
-    """The real scheduler at 1,000 functions. Reads overlap compute but for a task's first slot."""
-    from tests.fanout import simulation
+@dataclass(frozen=True)
+class Pass:
+    """For a record: the seconds that it takes and that the planner expects, its GETs, and the bytes that it writes."""
 
-    segments, frames = 5 + computed, len(WAVELENGTHS) / REGIONS
-    gets, frame_bytes = segments + frames * GETS_PER_FRAME, frames * FRAME_SHARE * FRAME_BYTES
-    size = segments * SEGMENT_BYTES + frame_bytes
+    sizes: list[int]
+    seconds: float
+    expected_seconds: float
+    gets: float
+    written: float
+    puts_a_call: int
+    first_read_seconds: float
+
+
+def passes(planned: dict, costs: dict, table_bytes: int) -> dict:
+    segments, frames = 5, len(WAVELENGTHS) / REGIONS
+    gets, size = segments + frames * GETS_PER_FRAME, segments * SEGMENT_BYTES + frames * FRAME_SHARE * FRAME_BYTES
     # The archive's files are larger than the measured records', and the difference must be decoded too.
-    decoding = (size - costs["bytes"]) * costs["aia_decode_per_byte"]
-    useful = costs["hmi"] + costs["aia"] + computed * costs["computed"] + decoding
+    computing = costs["first"]["seconds"] + max(0, size - costs["first"]["bytes"]) * costs["decode_per_byte"]
     # A slot waits once for its segments and once for each request to a frame. Three slots are under way.
-    slot_seconds = REGIONS * (size / BANDWIDTH + useful) + (3 + len(WAVELENGTHS) * GETS_PER_FRAME) * LATENCY
-    each = max(useful + gets * REQUEST_CPU, size / BANDWIDTH, slot_seconds / REGIONS / 3)
+    slot = REGIONS * (size / BANDWIDTH + computing) + (3 + len(WAVELENGTHS) * GETS_PER_FRAME) * LATENCY
+    seconds = max(computing + gets * REQUEST_CPU, size / BANDWIDTH, slot / REGIONS / 3)
+    stored, rows, first_slot = costs["canvas_bytes"], 4 * VALUES, REGIONS * segments * SEGMENT_BYTES / BANDWIDTH
+    first = Pass(planned["sizes"], seconds, planned["seconds"], gets, rows + stored, planned["puts"], first_slot)
+    found = {"first pass": simulate(first, 10, table_bytes)}
+    found["first pass, if the bucket had no limit"] = simulate(first, 10, table_bytes, gets_per_second=1e9)
+
+    objects = BANKS * found["first pass"]["calls"]
+    each = np.full(RECORDS, costs["second"]["seconds"])
+    times = np.arange(RECORDS) // REGIONS
+    sizes = np.diff(planning.task_bounds(times, estimate.Load(each, each, each), VALUES, FUNCTIONS, remote=True))
+    gets = (objects + BANKS * len(sizes)) / RECORDS + stored / 2**23  # Each object that is touched, 8 MiB at a time.
+    seconds = max(each[0] + gets * REQUEST_CPU, stored / BANDWIDTH)
+    second = Pass(sizes.tolist(), seconds, seconds, gets, rows, 1, BANKS * 2**23 / BANDWIDTH)
+    known = table_bytes + BANKS * RECORDS * LISTED_BYTES
+    for budget in (10, 1):
+        found[f"second recipe, capped at ${budget}"] = simulate(second, budget, known, driver_gets=objects)
+    return found
+
+
+def simulate(work: Pass, budget: float, driver_bytes: float, driver_gets: int = 0, gets_per_second=5500.0) -> dict:
+    """The real scheduler on a simulated Lambda. Reads overlap computing, but for a task's first."""
     rng = np.random.default_rng(0)
 
     class Measured(simulation.Driver):
+        def demand(self, span):
+            return simulation.Demand(span.size * work.expected_seconds, span.size * work.gets, work.puts_a_call)
+
         def start_up(self) -> float:
-            cold, self.warm = not self.warm, max(self.warm - 1, 0)
-            return COLD_START * cold
+            if not self.warm:
+                return COLD_START
+            self.warm -= 1
+            return 0.0
 
-        def do(self, ticket, span, mailbox):
-            pace = each * rng.lognormal(0, 0.2)  # Regions and hosts differ.
-            done = min(span.size, REGIONS * max(1, int(ticket.pace / pace / REGIONS)))
-            # Six requests of its own, the fork, the first slot's segments, and the upload of the rows.
-            idle = (
-                6 * LATENCY + 0.05 + LATENCY + REGIONS * segments * SEGMENT_BYTES / BANDWIDTH + done * 33e3 / BANDWIDTH
-            )
-            self.useful_seconds += done * pace
-            return done * pace + idle, done, None
+        def pace(self) -> float:
+            return work.seconds * rng.lognormal(-0.02, 0.2)  # Regions and hosts differ, about that mean.
 
-    world = simulation.World(0, "aws", simulation.Faults(), each, gets)
-    edges = np.cumsum([0, *sizes]).tolist()
+        def idle(self, done: int) -> float:
+            requests = (6 + work.puts_a_call) * LATENCY
+            return 0.05 + requests + work.first_read_seconds + done * work.written / BANDWIDTH
+
+    world = simulation.World(0, "aws", simulation.Faults(), simulation.Limits(gets_per_second, FUNCTIONS))
+    world.gets_each, world.puts_each_call = work.gets, work.puts_a_call
+    edges = np.cumsum([0, *work.sizes]).tolist()
     spans = list(map(simulation.Span, edges[:-1], edges[1:]))
-    driver = Measured(world, lambda: spans if len(world.rows) < RECORDS else [], budget, 1000)
+    driver = Measured(world, lambda: spans if len(world.rows) < RECORDS else [], budget, FUNCTIONS)
+    driver.gets_per_second = gets_per_second
     began = world.now
     status = driver.main()
-    calls = driver.session.scheduler.calls
-    index = calls * (6 * simulation.GET + 150e3 * simulation.EGRESS)  # The driver reads each object's narrow columns.
+    calls = driver.session.calls
+    own = (calls * INDEX_GETS + driver_gets) * simulation.GET + (calls * INDEX_BYTES + driver_bytes) * simulation.EGRESS
     return {
         "status": status,
         "records": len(world.rows),
         "calls": calls,
+        "most_at_once": driver.widest,
         "minutes": (world.now - began) / 60,
-        "usd": driver.bill + index,
+        "usd": driver.bill + own,
         "usd_compute": driver.billed_seconds * simulation.PER_SECOND["aws"],
-        "share_on_records": (share := driver.useful_seconds / driver.billed_seconds),
-        "share_computing": share * useful / each,
-        "seconds_a_record": {"billed": each, "computing": useful, "network": size / BANDWIDTH},
+        "share_on_records": driver.useful_seconds / driver.billed_seconds,
+        "seconds_a_record": work.seconds,
+        "gets_a_record": work.gets,
     }

@@ -3,14 +3,19 @@
 import json
 import signal
 import subprocess
+import threading
 import time
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
 import flareless
 from flareless.errors import FlarelessError, UsageError
+from flareless.featurizing import estimate, task
+from flareless.featurizing import plan as planning
+from flareless.featurizing.recipe_file import read_recipes
 from flareless.store import schemas
 from flareless.store.contents import spending
 from flareless.store.storage import objects
@@ -59,6 +64,25 @@ def test_throttled_and_repeated_calls_give_the_serial_rows_and_an_honest_cost(aw
     assert aws.billed_seconds * PER_SECOND < result["cost_usd"] < 0.01
     assert spending.spent_usd(Store.open(root)) == pytest.approx(result["cost_usd"])
     assert "dummy" not in json.dumps(aws.payloads)
+
+
+def test_a_slots_files_are_fetched_together_and_each_once(root, monkeypatch):
+    store, family = Store.open(root), read_recipes("paper")[0].families["hmi"]
+    plan = planning.make_plan(store, [family])
+    family.save(store, ("paper",))
+    load = estimate.load([family], plan.records, plan.frames, remote=True)
+    (whole,) = planning.write_tasks(store, "scratch", plan, plan.records, np.array([0, RECORDS]))
+    read, files, together = objects.read, [], threading.Barrier(len(family.usual_segments), timeout=30)
+
+    def waiting_for_others(uri, *span):
+        if uri.endswith(".fits"):
+            files.append(uri)
+            together.wait()
+        return read(uri, *span)
+
+    monkeypatch.setattr(objects, "read", waiting_for_others)
+    assert task.run_task(whole) == RECORDS
+    assert len(files) == len(set(files)) == load.gets.sum()
 
 
 def test_a_dry_run_calls_and_writes_nothing(aws, root):

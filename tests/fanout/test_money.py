@@ -5,9 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import pyarrow as pa
 import pytest
-from flareless.featurizing.selection import Selection
 
 from flareless.errors import StorageError, UsageError
 from flareless.fanout.budget.prices import prices
@@ -17,7 +15,6 @@ from flareless.store.contents import feature_rows
 from flareless.store.storage import meter
 from flareless.store.storage.meter import Meter, Rates
 from flareless.store.store import Store
-from flareless.sun import times
 
 
 def test_a_swap_needs_the_current_version(any_store):
@@ -84,13 +81,6 @@ def test_prices_can_be_overridden_and_err_high_elsewhere(tmp_path, monkeypatch):
         path.write_text(text)
         with pytest.raises(UsageError, match=r"prices\.toml"):
             prices("lambda_arm64")
-
-
-@pytest.mark.parametrize("behind_tai", [34, 37])
-def test_a_cadence_keeps_whole_hours_of_tai(behind_tai):
-    time = 1_300_060_800_000 + 720_000 * np.arange(120) - 1000 * behind_tai
-    kept = Selection.of(None, "6h").keeps(pa.table({"time": time}), times.period(None, None))
-    assert np.flatnonzero(kept).tolist() == [0, 30, 60, 90]
 
 
 @pytest.mark.parametrize("count", [100, 1025, 5000])

@@ -71,10 +71,6 @@ class Backend:
         return self.billing == "capped"
 
     @property
-    def cloud(self) -> bool:
-        return self.remote
-
-    @property
     def workers(self) -> int:
         """How many ordinary calls run at once."""
         raise NotImplementedError
