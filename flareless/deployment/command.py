@@ -55,7 +55,7 @@ def destroy(backend: str | None = None, *, store: Location = None, state: Path |
 
 
 def _listed(given: Path | Sequence[Path]) -> tuple[str, ...]:
-    return (os.fspath(given),) if isinstance(given, str | os.PathLike) else tuple(map(os.fspath, given))
+    return (os.fspath(given),) if isinstance(given, str | os.PathLike) else tuple(os.fspath(one) for one in given)
 
 
 def _cloud(backend: str | None, store: Location, state: Path | None) -> str:

@@ -88,6 +88,7 @@ def test_each_instance_of_a_run_has_its_own_ending():
     }
     run = {"name": "run", "status": "running", "status_details": {"indices_details": instances}}
     assert ending_in(run, 0) == Ending("crash", "Code Engine reports OOMKilled", 3)
+    instances["1"]["last_failure_reason"] = "ErrImagePull"  # It started at its second try.
     assert [ending_in(run, index) for index in (1, 2, None)] == [None] * 3
     assert ending_in(run | {"status": "failed"}, None).retries == 3
 

@@ -65,7 +65,8 @@ def ending_in(run: dict[str, Any], index: int | None) -> Ending | None:
     reasons = {one.get("last_failure_reason") for one in own} | {details.get("reason")}
     reason = ", ".join(sorted(filter(None, reasons)))
     retries = max((one.get("retries") or 0 for one in own), default=0)
-    if any(word in reason for word in _CANNOT_START):
+    has_started = any(one.get("status") in ("running", "succeeded") for one in own)
+    if not has_started and any(word in reason for word in _CANNOT_START):
         return Ending("refused", f"Code Engine cannot start the workers: {reason}. Run `flareless deploy ibm`", retries)
     own_is_over = index is not None and own[0].get("status") in ("succeeded", "failed")
     if not own_is_over and run.get("status") not in ("completed", "failed"):
