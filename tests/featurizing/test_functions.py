@@ -2,6 +2,7 @@
 
 import collections
 import runpy
+import sys
 import textwrap
 from pathlib import Path
 from types import SimpleNamespace
@@ -142,6 +143,20 @@ def test_a_function_of_a_notebook_takes_along_what_it_refers_to():
     code = make(np.float32(100))
     assert code.imported()(SimpleNamespace(br=np.array([-200, 0, 50, 101]))) == 0.5
     assert code.digest == make(np.float32(100)).digest != make(np.float32(150)).digest
+
+
+def test_two_functions_keep_their_own_helpers_of_one_name(tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.path", sys.path[:])
+    codes = []
+    for value in "12":
+        (tmp_path / value).mkdir()
+        write(tmp_path / value / "beside.py", f"VALUE = {value}")
+        file = write(tmp_path / value / "f.py", "def f(record):\n    import beside\n    return beside.VALUE")
+        codes.append(Code.read(file, None))
+    functions = [code.imported() for code in codes]
+    for which in (0, 1, 0):
+        codes[which].put_first()
+        assert functions[which](None) == which + 1
 
 
 def test_only_the_modules_that_it_needs_are_asked_of_the_workers(tmp_path):

@@ -155,6 +155,7 @@ class PixelFunction(WholeRecord):
 
     def call(self, patch: Patch) -> dict[str, Array]:
         function, record = self._function, self.record(patch)
+        self.code.put_first()
         try:
             # The logarithm of zero is just a missing value.
             with calling.time_limit(patch.fields[TIMEOUT], self.in_worker), np.errstate(all="ignore"):

@@ -23,6 +23,7 @@ from flareless.errors import FlarelessError
 MAX_BYTES = 20 << 20
 IMPORTING = "FLARELESS_IMPORTING"
 
+_FOLDER = "flareless-function-"
 _DATA_FILE = re.compile(r"[\w./ -]{1,200}\.(npy|npz|json|toml|yaml|csv|fits|pkl|pt)")
 _NOT_RUN = ("__name__ == '__main__'", "TYPE_CHECKING", "typing.TYPE_CHECKING")
 
@@ -89,7 +90,7 @@ class Code:
 
     @functools.cached_property
     def folder(self) -> tempfile.TemporaryDirectory[str]:
-        folder = tempfile.TemporaryDirectory(prefix="flareless-function-")
+        folder = tempfile.TemporaryDirectory(prefix=_FOLDER)
         for name, content in self.files.items():
             file = Path(folder.name, name)
             if file.resolve().is_relative_to(Path(folder.name).resolve()):
@@ -97,12 +98,19 @@ class Code:
                 file.write_bytes(content)
         return folder
 
+    def put_first(self) -> None:
+        """Make `import` find its own helpers. Another function, or another version, may have some of the same names."""
+        if len(self.files) == 1 or sys.path[0] == self.folder.name:
+            return
+        for name, module in list(sys.modules.items()):
+            file = getattr(module, "__dict__", {}).get("__file__") or ""
+            if _FOLDER in file and not file.startswith(self.folder.name) and not name.startswith("flareless_"):
+                del sys.modules[name]
+        sys.path[:] = [self.folder.name, *(folder for folder in sys.path if _FOLDER not in folder)]
+
     def imported(self) -> Callable[[Any], Any]:
         """Run the file, and give the function."""
-        for name, module in list(sys.modules.items()):  # Another function may have helpers of the same names.
-            if "flareless-function-" in (vars(module).get("__file__") or "") and not name.startswith("flareless_"):
-                del sys.modules[name]
-        sys.path.insert(0, self.folder.name)
+        self.put_first()
         spec: Any = importlib.util.spec_from_file_location(
             f"flareless_{self.digest}", Path(self.folder.name, self.main)
         )

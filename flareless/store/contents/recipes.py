@@ -62,11 +62,6 @@ def filters_of(store: Store, recipe_hash: str) -> Array:
         raise damaged(store.uri(key), error) from None
 
 
-def load(store: Store, recipe_hash: str) -> tuple[str, dict[str, Any], Array]:
-    saved = described(store, recipe_hash)
-    return saved["family"], saved["settings"], filters_of(store, recipe_hash)
-
-
 def stored(store: Store) -> list[StoredRecipe]:
     names = defaultdict(list)
     for row in store.table(schemas.RECIPES).to_pylist():
