@@ -63,7 +63,7 @@ def as_scoreboard(forecast: Forecast) -> str:
             regions += [{"region_ids": ids} | window for window in _windows(target, rows)]
         else:
             disk += _windows(target, rows)
-    submission = {
+    submission: dict[str, Any] = {
         "model": {"short_name": "flareless", "spase_id": ""},
         "issue_time": issue_times.pop(),
         "mode": "forecast" if forecast.kind.startswith("live") else "historical",

@@ -41,7 +41,8 @@ def prominence(evaluation: Stored) -> tuple[Any, ...]:
     settings = evaluation["settings"]
     lenient = (settings["split"] == "row", settings["protocol"] != "strict")
     special = (bool(decay_results(evaluation)), settings["catalogue"] == "ready-made")
-    return not evaluation["current"], *special, *lenient, settings["horizon"] != 24, not settings["recipes"]
+    thinned = bool(settings.get("every"))
+    return not evaluation["current"], *special, *lenient, settings["horizon"] != 24, not settings["recipes"], thinned
 
 
 def title(evaluation: Stored) -> str:

@@ -155,7 +155,7 @@ def _of_bank(store: Store, recipe: recipes.StoredRecipe, harp: int | None, or_an
     caption = f"The Br channel of the first {min(len(bank.filters), 24)} of {len(bank.filters)} filters of {recipe}."
     yield Picture(f"filters-{recipe.hash[:8]}", caption, figures.filter_grid(bank.filters))
     with_images = store.table(schemas.SEGMENT_FILES, ["harpnum"])["harpnum"].unique().to_pylist()
-    harps = [harp] if harp in with_images else []
+    harps = [harp] if harp and harp in with_images else []
     if not harps and or_another:
         harps = with_images[:_CANVAS_TRIES]
     if not harps:

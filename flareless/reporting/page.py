@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib
+import numpy as np
 import pyarrow as pa
 
 import flareless
@@ -25,9 +26,11 @@ from flareless.reporting import findings, gallery, published
 from flareless.reporting.findings import Stored
 from flareless.reporting.gallery import Picture
 from flareless.reporting.status import status
-from flareless.store import outputs, schemas
+from flareless.store import columns, outputs, schemas
 from flareless.store.contents import results
+from flareless.store.schemas import HOUR
 from flareless.store.store import Location, Store
+from flareless.sun import times
 
 DECAY_SETS = tuple(f"history:*_{hours}h" for hours in DECAY_HOURS)
 MOST_EVALUATIONS = 30
@@ -36,7 +39,9 @@ PAGE_SUFFIXES = (".html", ".htm")
 _SCORES = "scores.csv"
 
 _SHARED_SETTINGS = ("horizon", "goes_class", "folds", "split", "seed", "start", "end", "scale")
-_QUICK_FOLDS = 10  # For the results that nobody asked for.
+# The results that nobody asked for take fewer folds, and fewer of the records, which change little in a few hours.
+_QUICK_FOLDS, _QUICK_RECORDS = 20, 30_000
+_QUICK_STEPS = {"12m": 1, "1h": 5, "2h": 10, "4h": 20}  # With the slots that each spans.
 
 
 @dataclass
@@ -171,8 +176,10 @@ def _cheap_results(store: Store, stored: Sequence[Stored]) -> list[dict[str, Any
         wanted.append((["physical+history", "physical", "history"], ["ridge", "lasso"]))
     if not any(map(findings.decay_results, current)):
         wanted.append((list(DECAY_SETS), ["ridge"]))
-    added = []
-    for features, models in wanted if store.has(schemas.RECORDS) else ():
+    if not wanted or not store.has(schemas.RECORDS):
+        return []
+    added, task["every"] = [], _quick_step(store, task)
+    for features, models in wanted:
         try:
             evaluation = flareless.evaluate(features, store=store.root, model=models, **task)
         except FlarelessError as error:
@@ -180,6 +187,17 @@ def _cheap_results(store: Store, stored: Sequence[Stored]) -> list[dict[str, Any
         else:
             added.append(dataclasses.asdict(evaluation) | {"current": True})
     return added
+
+
+def _quick_step(store: Store, task: Mapping[str, Any]) -> str | None:
+    """The shortest step that leaves few records, but none so long that a flare's window could fall between two."""
+    first, last = times.period(task.get("start"), task.get("end"))
+    time = columns.array(store.table(schemas.RECORDS, []), "time")
+    records = np.count_nonzero((time >= first) & (time < last))
+    steps = [step for step, slots in _QUICK_STEPS.items() if slots * schemas.SLOT <= task.get("horizon", 24) * HOUR / 2]
+    enough = [step for step in steps if records / _QUICK_STEPS[step] <= _QUICK_RECORDS]
+    step = enough[0] if enough else max(steps, key=_QUICK_STEPS.__getitem__, default="12m")
+    return None if step == "12m" else step
 
 
 def _scores(evaluations: Sequence[Stored]) -> pa.Table:

@@ -134,7 +134,8 @@ def _line(series: Series, period: tuple[int, int], limits: tuple[float, float]) 
     if not len(time):
         return ""
     steps = np.diff(time)
-    breaks = np.flatnonzero(steps > max(3 * HOUR, 1.9 * np.median(steps))) + 1 if len(steps) else []
+    usual = np.median(steps) if len(steps) else 0
+    breaks = np.flatnonzero(steps > max(3 * HOUR, 1.9 * usual)) + 1
     pieces = zip(np.split(_across(time, period), breaks), np.split(_down(values, limits), breaks), strict=True)
     return " ".join(_path(x, y) for x, y in pieces)
 

@@ -57,7 +57,8 @@ class Scored:
                 {"from": index / 10, "forecast": float(own.probability.mean()), "rows": len(own.label)}
                 | {"observed": rate["mean"], "low": rate["low"], "high": rate["high"]}
             )
-        ranking, roc = metrics.Ranking.of(self.probability, self.label), [[], []]
+        ranking = metrics.Ranking.of(self.probability, self.label)
+        roc: list[list[float]] = [[], []]
         if ranking.defined:
             roc = intervals.plain([metrics.RECALLS, ranking.curves(metrics.RECALLS)[0]])
         return {"reliability": reliability, "roc": {"recall": roc[0], "false_alarm_rate": roc[1]}}
