@@ -12,6 +12,9 @@ Stored = Mapping[str, Any]
 
 NONE = "This store has no scores yet: they take records, a flare list and enough flaring regions."
 
+UNASKED = (["physical+history", "physical", "history"], ["ridge", "lasso"])
+QUICK_FOLDS = 20
+
 _ONE_DECAY = re.compile(r"history:\*_(\d+)h")
 
 
@@ -41,8 +44,9 @@ def prominence(evaluation: Stored) -> tuple[Any, ...]:
     settings = evaluation["settings"]
     lenient = (settings["split"] == "row", settings["protocol"] != "strict")
     special = (bool(decay_results(evaluation)), settings["catalogue"] == "ready-made")
-    thinned = bool(settings.get("every"))
-    return not evaluation["current"], *special, *lenient, settings["horizon"] != 24, not settings["recipes"], thinned
+    # What the report computes by itself gives way to what the user has run on the same task.
+    unasked = (list(settings["features"]), list(settings["models"])) == UNASKED and settings["folds"] <= QUICK_FOLDS
+    return not evaluation["current"], *special, *lenient, settings["horizon"] != 24, not settings["recipes"], unasked
 
 
 def title(evaluation: Stored) -> str:

@@ -40,7 +40,7 @@ _SCORES = "scores.csv"
 
 _SHARED_SETTINGS = ("horizon", "goes_class", "folds", "split", "seed", "start", "end", "scale")
 # The results that nobody asked for take fewer folds, and fewer of the records, which change little in a few hours.
-_QUICK_FOLDS, _QUICK_RECORDS = 20, 30_000
+_QUICK_RECORDS = 30_000
 _QUICK_STEPS = {"12m": 1, "1h": 5, "2h": 10, "4h": 20}  # With the slots that each spans.
 
 
@@ -167,13 +167,13 @@ class _Album:
 def _cheap_results(store: Store, stored: Sequence[Stored]) -> list[dict[str, Any]]:
     """The lasso and the decay sweep on the leading result's task, if they are missing."""
     current = [one for one in stored if one["current"] and not one["settings"]["catalogue"]]
-    task: dict[str, Any] = {"folds": _QUICK_FOLDS}
+    task: dict[str, Any] = {"folds": findings.QUICK_FOLDS}
     if current:
         task = {name: min(current, key=findings.prominence)["settings"][name] for name in _SHARED_SETTINGS}
-        task["folds"] = min(task["folds"], _QUICK_FOLDS)
+        task["folds"] = min(task["folds"], findings.QUICK_FOLDS)
     wanted = []
     if not any("lasso" in one["settings"]["models"] for one in current if not findings.decay_results(one)):
-        wanted.append((["physical+history", "physical", "history"], ["ridge", "lasso"]))
+        wanted.append(findings.UNASKED)
     if not any(map(findings.decay_results, current)):
         wanted.append((list(DECAY_SETS), ["ridge"]))
     if not wanted or not store.has(schemas.RECORDS):

@@ -83,6 +83,14 @@ def test_the_report_draws_the_harp_asked_for_and_gives_its_figures(demo, tmp_pat
     assert report.figures["1-roc"]._repr_png_().startswith(b"\x89PNG")
 
 
+def test_a_first_report_thins_a_large_store_and_gives_way_to_the_users_own_result(store, tmp_path):
+    write_rows(store, harps=40, rows_per_harp=800, step=schemas.SLOT)
+    assert "ridge with physical+history" in flareless.report(tmp_path / "r.html", store=store).finding
+    assert "was taken every 1h" in (tmp_path / "r.html").read_text()
+    flareless.evaluate("history", store=store, folds=3)
+    assert "ridge with history" in flareless.report(tmp_path / "r.html", store=store).finding
+
+
 def test_a_split_in_time_is_described_by_its_test_part(store, tmp_path, opened):
     write_rows(store, harps=80)
     evaluation = flareless.evaluate(store=store, split="time", folds=1, predictions=tmp_path / "p.parquet")
