@@ -168,7 +168,7 @@ def timeline(time: Array, series: Mapping[str, Array], peak: Array, flux: Array,
         axes.yaxis.set_major_locator(MaxNLocator(3))
     shown, margin = np.r_[time, peak].astype("datetime64[ms]"), np.timedelta64(6, "h")
     top.set_xlim(shown.min() - margin, shown.max() + margin)
-    locator = dates.AutoDateLocator(maxticks=7)
+    locator = dates.AutoDateLocator(minticks=3, maxticks=7)
     top.xaxis.set_major_locator(locator)
     top.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
     return figure
