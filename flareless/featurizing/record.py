@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from flareless.arguments import typed
 from flareless.errors import FlarelessError, UsageError
+from flareless.featurizing import kept_canvases
 from flareless.featurizing import plan as planning
 from flareless.featurizing.families.function import WholeRecord
 from flareless.featurizing.reading.patch import Slot
@@ -31,16 +32,18 @@ def record(
     if time is None:
         raise UsageError("give the record's time, such as 2011-02-15 02:00")
     opened, when = Store.open(store), times.period(time, None)[0]
-    family = WholeRecord("record", WholeRecord.settings_of(read_recipes(recipe, mask)[0].shared))
+    file = read_recipes(recipe, mask)[0]
+    family = WholeRecord("record", WholeRecord.settings_of(file.shared))
+    banks = [one for one in file.families.values() if one.IS_BANK]  # Their stored canvases outlive the files.
     around = (when - schemas.SLOT // 2, when + schemas.SLOT // 2)
-    plan = planning.make_plan(opened, [family], Selection(around, harps=(harp,)))
+    plan = planning.make_plan(opened, [family, *banks], Selection(around, harps=(harp,)))
     if len(plan.rejected):
         raise FlarelessError(f"HARP {harp} at {times.spell(when)} is rejected: {plan.rejected['reason'][0]}")
     if not len(plan.records):
         raise FlarelessError(
             f"the store has no images of HARP {harp} at {times.spell(when)}{_nearest(opened, harp, when)}"
         )
-    fields = plan.records.to_pylist()[0]
+    [fields] = kept_canvases.fetched(opened, kept_canvases.located(opened, banks, plan.records[:1]).to_pylist(), banks)
     near = plan.frames[frames_near(columns.array(plan.frames, "time"), [family], fields["time"], fields["time"])]
     return family.record(Slot(near.to_pylist()).add(fields, family.frame_rules))
 

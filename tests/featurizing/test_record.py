@@ -1,5 +1,7 @@
 """`flareless.record`, against astropy's pixels and sunpy's coordinates."""
 
+import shutil
+
 import astropy.units as u
 import numpy as np
 import pytest
@@ -79,3 +81,15 @@ def test_a_record_that_is_not_there_names_the_nearest(store, record):
         flareless.record(377, "2011-02-15 02:10", store=store)
     with pytest.raises(FlarelessError, match="none of AIA's wavelengths"):
         record.aia(172)
+
+
+def test_its_canvases_outlive_its_files(sun, tmp_path, recipe):
+    def canvases():
+        record = flareless.record(1, "2013-01-02", store=sun)
+        return record.canvas("hmi"), record.canvas("aia171")
+
+    before = canvases()
+    flareless.featurize(store=sun, features="hmi,aia171", recipe=recipe(), harp=1, workers=1)
+    shutil.rmtree(tmp_path / "images")
+    np.testing.assert_equal(canvases(), before)
+    assert all(canvas.any() for canvas in before)

@@ -12,6 +12,7 @@ from pydantic import Field
 
 from flareless.errors import FlarelessError
 from flareless.features import bank, convolution, filters
+from flareless.featurizing.families.banks import Bank
 from flareless.featurizing.families.base import Family, Given
 from flareless.featurizing.families.sections import Section
 from flareless.store.columns import Array
@@ -82,7 +83,7 @@ def _spectra_bytes(count: int, channels: int, size: int) -> int:
 
 def check_memory(families: Iterable[Family]) -> None:
     """A worker holds the spectra of all the distinct filters of a run."""
-    distinct = {bank.digest(one.filters): one.filters.shape for one in families if one.filters is not None}
+    distinct = {bank.digest(one.filters): one.filters.shape for one in families if isinstance(one, Bank)}
     need = sum(_spectra_bytes(*shape[:3]) for shape in distinct.values())
     if need > 2 * MAX_SPECTRA_BYTES:
         raise FlarelessError(

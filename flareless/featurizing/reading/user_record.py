@@ -13,7 +13,6 @@ from flareless.features.canvas import region_mask
 from flareless.featurizing.families import banks
 from flareless.featurizing.families.base import Given
 from flareless.featurizing.reading import views
-from flareless.featurizing.reading.frames import Search
 from flareless.featurizing.reading.patch import Patch, check_shapes
 from flareless.featurizing.reading.rules import MASKS, WAVELENGTHS, FrameRule
 from flareless.store import schemas
@@ -91,17 +90,17 @@ class Record:
         """True for the pixels that the SHARP parameters sum over, or under `--mask bitmap` for the whole region."""
         return region_mask(*map(self._checked, MASKS[self._settings["mask"]]))
 
-    def _cutout(self, wavelength: object) -> Search:
+    def _rule(self, wavelength: object) -> FrameRule:
         if not self._rules:
             raise FlarelessError("no frames were planned, because the function's own files never mention aia")
         rule = self._rules.get(str(wavelength).removeprefix("aia"))
         if not rule:
             raise FlarelessError(f"{wavelength!r} is none of AIA's wavelengths, {WAVELENGTHS}")
-        return self._patch.cutout(rule)
+        return rule
 
     def aia(self, wavelength: int) -> Array:
         """The region's box in the nearest good frame: DN/s at 0.6″ a pixel, with the degradation divided out."""
-        pixels = self._cutout(wavelength).pixels
+        pixels = self._patch.cutout(self._rule(wavelength)).pixels
         assert pixels is not None
         return pixels.copy()
 
@@ -109,8 +108,7 @@ class Record:
         """What the filters of `hmi`, or of `aia171` and the like, see: (channels, size, size)."""
         kind: type[banks.Bank] = banks.HmiBank
         if family != "hmi":
-            self._cutout(family)
-            kind, family = banks.AiaBank, f"aia{str(family).removeprefix('aia')}"
+            kind, family = banks.AiaBank, f"aia{self._rule(family).wavelength}"
         given = Given(self._settings["mask"], self._settings["canvas"], self._settings["aia"])
         return self._patch.canvas(kind.canvas_rule(family, kind.drawing(given))).pixels.copy()
 
@@ -129,7 +127,8 @@ class Record:
             raise FlarelessError(
                 f"{name!r} is no image of a record; give {segments}, mask, canvas or aia171 and the like"
             )
-        return views.cutout_map(self._cutout(name), int(name.removeprefix("aia")), fields)
+        rule = self._rule(name)
+        return views.cutout_map(self._patch.cutout(rule), rule.wavelength, fields)
 
     def plot(self) -> Any:
         """A Matplotlib figure of its field, masks, AIA cutouts and canvas."""
