@@ -29,7 +29,8 @@ class Tabular:
 
     def _repr_html_(self) -> str:
         frame = self.to_pandas()
-        shown: str = frame.to_html(index=False, max_rows=_NOTEBOOK_ROWS, na_rep="", float_format="{:.4g}".format)
+        style = {"max_rows": _NOTEBOOK_ROWS, "na_rep": "", "float_format": "{:.4g}".format}
+        shown: str = frame.to_html(index=any(frame.index.names), **style)
         if len(frame) > _NOTEBOOK_ROWS:
             shown += f"<p>{len(frame):,} rows; <code>to_pandas()</code> gives them all.</p>"
         if getattr(self, "simulated", False):

@@ -52,7 +52,12 @@ def _panels(heights: Sequence[float], left: float = 0.6, legend: int = 0, gap: f
     figure = Figure((width, height))
     margins = {"left": left / width, "right": 1 - 0.15 / width, "top": 1 - top / height, "bottom": bottom / height}
     grid = margins | {"hspace": gap / np.mean(heights), "height_ratios": heights}
-    return figure, figure.subplots(len(heights), sharex=True, squeeze=False, gridspec_kw=grid)[:, 0]
+    panels = figure.subplots(len(heights), sharex=True, squeeze=False, gridspec_kw=grid)[:, 0]
+    for axes, inches in zip(panels, heights, strict=True):
+        axes.xaxis.set_label_coords(0.5, -0.3 / inches)
+        axes.yaxis.set_label_coords((0.19 - left) / (width - left - 0.15), 0.5)
+        axes.set_title("", y=1)  # A title with no height given costs a drawing of every label.
+    return figure, panels
 
 
 def _room_for(labels: Sequence[str]) -> float:
@@ -161,7 +166,7 @@ def timeline(time: Array, series: Mapping[str, Array], peak: Array, flux: Array,
     top.vlines(peak.astype("datetime64[ms]"), -6.3, np.log10(flux), colors=colours, linewidth=1)
     top.set_yticks([-6, -5, -4], ["C", "M", "X"])
     top.set_ylim(-6.3, max([-3.7, *np.log10(flux) + 0.1]))
-    top.set_title(title, y=1)  # A title with no height given costs a drawing of every label.
+    top.set_title(title, y=1)
     for axes, (name, values) in zip(panels, series.items(), strict=True):
         axes.plot(time.astype("datetime64[ms]"), values, ".", markersize=2 if len(time) > 100 else 6, color=COLOURS[0])
         axes.set_title(name, y=1)
@@ -190,7 +195,8 @@ def filter_grid(filters: Array) -> Figure:
 
 def canvas(radial: Array) -> Figure:
     """The part of the canvas that the region fills, with a margin."""
-    figure, (axes,) = _panels([2.6])
+    figure = Figure((_WIDTH, 3.3), layout="constrained")
+    axes = figure.subplots()
     limit = max(float(np.abs(radial).max()), 1)
     image = axes.imshow(radial, cmap="RdBu_r", vmin=-limit, vmax=limit, origin="lower", interpolation="none")
     rows, columns = np.nonzero(radial)
@@ -199,7 +205,6 @@ def canvas(radial: Array) -> Figure:
         axes.set(xlim=(columns.min() - margin, columns.max() + margin), ylim=(rows.min() - margin, rows.max() + margin))
     axes.set(xlabel="Canvas pixel")
     axes.spines[:].set_visible(True)
-    figure.subplots_adjust(right=0.88)
     figure.colorbar(image, label="Br (gauss)", shrink=0.85)
     return figure
 

@@ -13,7 +13,7 @@ Stored = Mapping[str, Any]
 NONE = "This store has no scores yet: they take records, a flare list and enough flaring regions."
 
 UNASKED = (["physical+history", "physical", "history"], ["ridge", "lasso"])
-QUICK_FOLDS = 20
+QUICK_FOLDS = 10
 
 _ONE_DECAY = re.compile(r"history:\*_(\d+)h")
 
