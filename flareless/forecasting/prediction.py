@@ -1,177 +1,277 @@
-"""From what was known at each issue time to probabilities, with what each one rests on."""
+"""From what was known to probabilities, in three steps that each learn from all the years that their inputs have.
+
+1. Each NOAA region, from its flares and its sunspots.
+2. Each HARP, from its regions and its magnetogram. Its regions then share its probability.
+3. The full disk, from its regions and the whole Sun's flares.
+
+Each step has a fit for every set of inputs, and mixes their log odds by how far each input can be trusted.
+"""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+import dataclasses
+import itertools
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from flareless.errors import FlarelessError
-from flareless.forecasting import model as models
-from flareless.forecasting.model import CLASSES, Model, Tier
-from flareless.forecasting.situations import FRESH, Situations
-from flareless.learn.data.families import Family, Shelf
-from flareless.learn.data.labels import DISK
-from flareless.store import schemas
+from flareless.features import sunspots
+from flareless.forecasting.inputs import activity
+from flareless.forecasting.inputs.evidence import largest, total
+from flareless.forecasting.inputs.situations import Situations
+from flareless.forecasting.model import VARIANCE_KNOTS, Fit, Window, log_odds
+from flareless.learn.models.calibration import Line
+from flareless.learn.models.functions import Linear
+from flareless.learn.models.ordinal import probability
 from flareless.store.columns import Array
 from flareless.store.schemas import HOUR
-from flareless.sun import times
 
-_STALE_HISTORY = "the flare list ends over 1 h earlier, and history is as of then"
-_DRIVERS = 3
-_THEMES = {
-    **dict.fromkeys(("usflux", "totusjz", "totusjh", "totpot", "area_acr", "totbsq"), "flux, current and energy"),
-    **dict.fromkeys(("absnjzh", "savncpp", "meanjzh", "meanjzd", "meanalp"), "net twist"),
-    "r_value": "inversion line",
-}
+FLARES, SPOTS, PLACE, SUN, MAGNETOGRAM = "recent flares", "sunspot group", "place", "whole Sun", "magnetogram"
+REGIONS, UNPLACED, NOAA = "regions", "flares with no region", "NOAA's forecast"
+
+# The expected number of C and of M flares from outside the regions in play. It keeps the disk's log odds finite.
+_ELSEWHERE = np.array([0.02, 0.005])
+_WEST_BENDS, _EAST_BENDS = (30, 45, 60, 75, 90), (45, 65)
+
+Inputs = dict[str, Array]  # Columns (rows, any), by what they measure.
 
 
-def _families(forecaster: Model, now: Situations) -> dict[str, Family]:
-    """The store's families in the model's columns. Another recipe's values are never taken for the model's."""
-    found, shelf = {}, Shelf(now.store, now.records)
-    for kind, block in forecaster.blocks.items():
-        if block.recipe and shelf.holds(block.recipe):
-            found[kind] = shelf.family(f"{kind}@{block.recipe}")
-        elif block.recipe and kind in shelf.available():
-            raise FlarelessError(
-                f"the model's {kind} recipe is {block.recipe[:8]}, and the store has only others. Run `flareless "
-                f"featurize` with its recipe: {forecaster.recipes[kind]}"
-            )
-        elif kind == "physical":
-            found[kind] = Family(kind, schemas.PARAMETERS)
-        elif kind in forecaster.recipes and kind in shelf.available():
-            found[kind] = _as_trained(forecaster, shelf.family(kind))
+@dataclass(frozen=True)
+class Estimate:
+    """`log_odds` and their `variance` are (rows, classes).
+
+    `shares` says how much each input family counted, from 0 to 1. `drivers` are parts of the log odds of an M flare.
+    """
+
+    log_odds: Array
+    variance: Array | None
+    shares: dict[str, Array]
+    drivers: dict[str, Array]
+
+    @property
+    def hazard(self) -> Array:
+        """−log(1 − p), which adds up over regions."""
+        return np.logaddexp(0, self.log_odds)
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """For one window. A model of format 1 has no `regions`."""
+
+    hours: float
+    lead_h: int
+    regions: Estimate | None
+    harps: Estimate
+    disk: Estimate
+
+
+def predict(window: Window, now: Situations, numbered_only: bool) -> Estimates:
+    regions, harps = regions_and_harps(window.regions, window.harps, now)
+    inputs = DiskInputs.of(now, regions, window.lead_h, numbered_only)
+    disk = _mixed(window.disk, [inputs.columns(fit.families) for fit in window.disk], inputs.trust)
+
+    # The Sun flares whenever one of its regions does.
+    weight = np.where(now.regions.shown, 1, inputs.presence)[:, None]
+    counted = now.harps.shown & (now.harps.numbered | (not numbered_only))
+    least = np.maximum(
+        largest(now.regions.issue, weight * probability(regions.log_odds), len(now.issued)),
+        largest(now.harps.issue[counted], probability(harps.log_odds[counted]), len(now.issued)),
+    )
+    disk = dataclasses.replace(disk, log_odds=np.maximum(disk.log_odds, log_odds(least)))
+    return Estimates(window.hours, window.lead_h, regions, harps, disk)
+
+
+def region_trust(now: Situations) -> dict[str, Array]:
+    return now.trusted({"history": now.regions.history.trust, "sunspots": now.summary_trust[now.regions.issue]})
+
+
+def region_inputs(now: Situations, families: Sequence[str]) -> Inputs:
+    regions, inputs = now.regions, {}
+    strength = regions.history.values[:, [activity.STRENGTH_12H, activity.STRENGTH_48H]]
+    size = regions.sunspots[:, [sunspots.AREA, sunspots.COUNT]]
+    longitude = np.nan_to_num(regions.longitude)[:, None]
+    west, east = np.maximum(longitude - _WEST_BENDS, 0), np.maximum(-longitude - _EAST_BENDS, 0)
+    if "history" in families:
+        sun = now.sun[regions.issue]
+        inputs[FLARES] = np.hstack([regions.history.values, strength**2])
+        inputs[SUN] = np.where(sun.trust[:, None] > 0, sun.values[:, activity.SUN_FOR_REGIONS], np.nan)
+    if "sunspots" in families:
+        inputs[SPOTS] = np.hstack([regions.sunspots, size**2])
+        inputs[PLACE] = np.hstack([longitude, west, east])
+    if "history" in families and "sunspots" in families:
+        inputs[FLARES] = np.hstack([inputs[FLARES], strength[:, 1:] * size[:, :1]])
+        inputs[PLACE] = np.hstack([inputs[PLACE], strength[:, 1:] * np.hstack([west[:, [2, 4]], east[:, 1:]])])
+    return inputs
+
+
+def harp_trust(now: Situations) -> dict[str, Array]:
+    harp, region = now.pairs
+    trust = {kind: magnetogram.trust for kind, magnetogram in now.magnetograms.items()}
+    trust |= {name: 1 - largest(harp, 1 - one[region], len(now.harps)) for name, one in region_trust(now).items()}
+    return now.trusted(trust)
+
+
+def priors(region_fits: Sequence[Fit], now: Situations) -> dict[frozenset[str], Array]:
+    """Each HARP's log odds of a C and an M flare, by each fit of its regions."""
+    found = {}
+    for fit in region_fits:
+        if fit.families:
+            own = fit.log_odds(joined(region_inputs(now, fit.families), len(now.regions)))
+            found[frozenset(fit.families)] = _from_hazard(_over_harps(now, np.logaddexp(0, own[:, :2])))
     return found
 
 
-def _as_trained(forecaster: Model, family: Family) -> Family:
-    """A user's family, unless it has been defined anew since the model saw it."""
-    assert family.own
-    digest = family.own.digest((times.parse(forecaster.start), times.parse(forecaster.end)))
-    unchanged = digest in (None, forecaster.recipes[family.kind].get("digest"))
-    if not (unchanged and set(forecaster.blocks[family.kind].names) <= set(family.names)):
-        raise FlarelessError(f"the store's {family.kind} features are not those that the model saw; train it again")
-    return family
+def harp_inputs(now: Situations, families: Sequence[str], of_regions: Mapping[frozenset[str], Array]) -> Inputs:
+    inputs = {"+".join(sorted(used)): values for used, values in of_regions.items() if used <= set(families)}
+    return inputs | {kind: now.magnetograms[kind].values for kind in families if kind in now.magnetograms}
 
 
-def predict(
-    forecaster: Model, now: Situations, issued: Array, series: str
-) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
-    families, population = _families(forecaster, now), forecaster.population
-    given, raw = now.inputs(families, population.max_longitude), {}
-    for kind, block in forecaster.blocks.items():
-        values = given.get(kind, np.full((len(now), len(block.names)), np.nan))
-        position = {name: at for at, name in enumerate(families[kind].names if kind in families else block.names)}
-        raw[kind] = values[:, [position[name] for name in block.names]]
-    inputs = {kind: forecaster.blocks[kind].standardised(values) for kind, values in raw.items()}
-    counted, sun_history = now.numbered | (not population.numbered_only), now.disk_history()
+def regions_and_harps(region_fits: Sequence[Fit], harp_fits: Sequence[Fit], now: Situations) -> tuple[Estimate, ...]:
+    harp, region = now.pairs
+    alone = _mixed(region_fits, [region_inputs(now, fit.families) for fit in region_fits], region_trust(now))
+    hazard = _over_harps(now, alone.hazard)
+    leading = _best_of_pairs(harp, region, alone.hazard[region, 1])
+    unsharpened = dataclasses.replace(_take(alone, leading), log_odds=_from_hazard(hazard))
+    if not harp_fits or not len(now.harps):
+        return alone, unsharpened
 
-    # Regions and then the full disk, as one array (horizon, target, class). Horizons fall.
-    issue, probabilities, bases = np.r_[now.issue, : len(issued)], [], []
-    for horizon in forecaster.horizons:
-        regions, tier = models.predict(horizon.regions, inputs)
-        informed = counted & (tier < len(horizon.regions) - 1)
-        disk_inputs = {"regions": models.any_region(regions, now.issue, informed, len(issued)), "history": sun_history}
-        disk_inputs = {kind: horizon.disk_blocks[kind].standardised(values) for kind, values in disk_inputs.items()}
-        disk, disk_tier = models.predict(horizon.disk, disk_inputs)
-        np.maximum.at(disk, now.issue[counted], regions[counted])  # The Sun flares whenever one of its regions does.
-        probabilities.append(np.vstack([regions, disk]))
-        bases.append([*(horizon.regions[at] for at in tier), *(horizon.disk[at] for at in disk_tier)])
-    ordered = np.minimum.accumulate(probabilities, axis=0).round(8).clip(1e-8, 1 - 1e-8).tolist()
+    of_regions = priors(region_fits, now)
+    inputs = [harp_inputs(now, fit.families, of_regions) for fit in harp_fits]
+    sharp = _mixed(harp_fits, inputs, harp_trust(now), unsharpened)
+    counted = np.max([sharp.shares.get(kind, np.zeros(len(now.harps))) for kind in now.magnetograms], axis=0)
+    shift = sharp.log_odds[:, 1] - unsharpened.log_odds[:, 1]
+    harps = dataclasses.replace(sharp, drivers=unsharpened.drivers | {MAGNETOGRAM: shift})
 
-    targets = [
-        *_regions(forecaster, now, raw, inputs, bases[0], counted),
-        *_disks(now, bases[0][len(now) :], sun_history),
-    ]
-    spelled = np.array([times.spell(time) for time in issued], object)[issue].tolist()
-    order = np.lexsort((np.arange(len(issue)) < len(now), issue)).tolist()
-    forecasts = [
-        {
-            "issue_time": spelled[row],
-            "harpnum": targets[row]["harpnum"],
-            "goes_class": goes_class,
-            "horizon_h": horizon.hours,
-            "probability": probability,
-            "flux_scale": forecaster.flux_scale,
-            "series": series,
-            "basis": bases[index][row].basis,
-        }
-        for row in order
-        for index, horizon in enumerate(forecaster.horizons)
-        for goes_class, probability in zip(CLASSES, ordered[index][row], strict=True)
-    ]
-    return forecasts, [{"issue_time": spelled[row]} | targets[row] for row in order]
+    # A region in two HARPs goes by both, each as far as its magnetogram counts.
+    weight = counted[harp, None] + 1e-9
+    held = total(region, weight, len(now.regions))
+    change = total(region, weight * np.log(harps.hazard / hazard)[harp], len(now.regions)) / np.maximum(held, 1e-9)
+    own = _from_hazard(alone.hazard * np.exp(change))
+    regions = _replaced(alone, np.unique(region), _take(harps, _best_of_pairs(region, harp, counted[harp])))
+    drivers = alone.drivers | {MAGNETOGRAM: own[:, 1] - alone.log_odds[:, 1]}
+    return dataclasses.replace(regions, log_odds=own, drivers=drivers), harps
 
 
-def _regions(
-    forecaster: Model,
-    now: Situations,
-    raw: Mapping[str, Array],
-    inputs: Mapping[str, Array],
-    tiers: Sequence[Tier],
-    counted: Array,
-) -> Iterator[dict[str, Any]]:
-    places = now.records.select(["harpnum", "lat_fwt", "lon_fwt"]).to_pylist()
-    limit, ages = forecaster.population.max_longitude, now.age.tolist()
-    usable, stale = now.usable(limit), now.history_is_stale(now.harps, now.time)
-    for row, (place, age) in enumerate(zip(places, ages, strict=True)):
-        tier, notes = tiers[row], []
-        if not usable[row]:
-            notes.append(
-                f"magnetogram over {FRESH // HOUR} h old" if age > FRESH else f"past the trained ±{limit:.0f}°"
-            )
-        for kind, block in forecaster.blocks.items():
-            absent = np.flatnonzero(np.isnan(raw[kind][row]))
-            if kind in tier.families and len(absent):
-                notes.append(f"{', '.join(block.names[at] for at in absent)} absent, and estimated from the others")
-            elif len(absent) and (kind == "history" or usable[row]):
-                notes.append("no flare list with regions covers it" if kind == "history" else f"no {kind} values")
-        if tier is not forecaster.horizons[0].regions[0]:
-            notes = [f"{'; '.join(notes)}; fell back on {tier.basis}"]
-        if stale[row] and "history" in tier.families:
-            notes.append(_STALE_HISTORY)
-        if not counted[row]:
-            notes.append("no NOAA number, unlike the model's regions; left out of the full disk")
-        yield {
-            "harpnum": place["harpnum"],
-            "noaa_ars": now.events.regions.get(place["harpnum"], []),
-            "latitude": place["lat_fwt"],
-            "longitude": place["lon_fwt"],
-            "age_h": round(age / HOUR, 2),
-            "basis": tier.basis,
-            "drivers": _drivers(forecaster, tier, inputs, row),
-            "notes": notes,
-        }
+@dataclass(frozen=True)
+class DiskInputs:
+    """`presence` is how far each region row counts toward the sum of regions."""
+
+    values: dict[str, Array]
+    trust: dict[str, Array]
+    presence: Array
+
+    @classmethod
+    def of(cls, now: Situations, regions: Estimate, lead_h: int, numbered_only: bool) -> DiskInputs:
+        """The sum of regions is trusted as far as a summary or the magnetograms show all that is on the disk."""
+        rows, (harp, region), nothing = now.regions, now.pairs, np.zeros(len(now.regions))
+        trust = now.trusted({kind: magnetogram.trust for kind, magnetogram in now.magnetograms.items()})
+        seen = np.max([np.zeros(len(now.harps)), *trust.values()], axis=0) * (now.harps.numbered | (not numbered_only))
+        summary = now.trusted({"sunspots": now.summary_trust})["sunspots"]
+        survey = np.maximum(summary, largest(now.harps.issue, seen, len(now.issued)))
+        reasons = [
+            rows.listed * regions.shares.get("sunspots", nothing),
+            rows.flaring * regions.shares.get("history", nothing),
+            largest(region, seen[harp], len(rows)),
+        ]
+        presence = np.minimum(np.max(reasons, axis=0) / np.maximum(survey[rows.issue], 1e-9), 1)
+        hazard = total(rows.issue, presence[:, None] * regions.hazard[:, :2], len(now.issued)) + _ELSEWHERE
+        official = now.sources.official.of_disk(now.issued + lead_h * HOUR, now.known)
+        found = {"history": now.sun, "unplaced": now.unplaced, "noaa": official}
+        values = {"regions": _from_hazard(np.minimum(hazard, 10))} | {name: one.values for name, one in found.items()}
+        return cls(
+            values, now.trusted({"regions": survey} | {name: one.trust for name, one in found.items()}), presence
+        )
+
+    def columns(self, families: Sequence[str]) -> Inputs:
+        themes = {"regions": REGIONS, "history": FLARES, "unplaced": UNPLACED, "noaa": NOAA}
+        return {themes[name]: self.values[name] for name in families}
 
 
-def _drivers(forecaster: Model, tier: Tier, inputs: Mapping[str, Array], row: int) -> dict[str, float]:
-    """What moves the log odds of an M flare most, against an average region.
+def joined(inputs: Inputs, rows: int) -> Array:
+    return np.hstack([np.zeros((rows, 0)), *inputs.values()])
 
-    Correlated inputs can carry large weights of opposite signs, so they are summed by what they measure.
+
+def fit_weights(sets: Sequence[Sequence[str]], trust: Mapping[str, Array]) -> Array:
+    """(sets + 1, rows). As if each family were there with a chance of its trust, how often each set is the first
+    whose families all are. The last row is for none of the sets.
+
+    >>> fit_weights([["a", "b"], ["a"]], {"a": np.array([0.5]), "b": np.array([0.2])}).ravel().tolist()
+    [0.1, 0.4, 0.5]
     """
-    shares: Counter[str] = Counter()
-    weights = iter(tier.weights)
-    for kind in tier.families:
-        block = forecaster.blocks[kind]
-        for name, value in zip(block.names, inputs[kind][row].tolist(), strict=False):
-            is_one_theme = kind != "computed" and kind in forecaster.recipes  # An image family, or a user's own.
-            theme = kind if is_one_theme else _THEMES.get(name.removeprefix("computed_").removeprefix("true_"))
-            shares[theme or ("recent flares" if kind == "history" else "field shape")] += next(weights) * value
-    largest = sorted(shares.items(), key=lambda item: -abs(item[1]))[:_DRIVERS]
-    return {name: round(share * tier.slopes[1], 2) for name, share in largest}
+    rows = len(next(iter(trust.values())))
+    names = [name for name in trust if any(name in families for families in sets)]
+    weights = np.zeros((len(sets) + 1, rows))
+    for there in itertools.product((True, False), repeat=len(names)):
+        chances = [trust[name] if is_there else 1 - trust[name] for name, is_there in zip(names, there, strict=True)]
+        present = set(itertools.compress(names, there))
+        first = next((index for index, families in enumerate(sets) if present.issuperset(families)), len(sets))
+        weights[first] += np.prod([np.ones(rows), *chances], axis=0)
+    return weights
 
 
-def _disks(now: Situations, tiers: Sequence[Tier], history: Array) -> Iterator[dict[str, Any]]:
-    stale = now.history_is_stale(np.full(len(now.times), DISK), now.times)
-    for tier, has_history, is_stale in zip(tiers, ~np.isnan(history[:, 0]), stale.tolist(), strict=True):
-        causes = ["no numbered region with data in the last 24 h"] * ("regions" not in tier.families)
-        causes += ["no flare list covers the time"] * (not has_history)
-        notes = [f"{'; '.join(causes)}; fell back on {tier.basis}"] * bool(causes) + [_STALE_HISTORY] * is_stale
-        yield dict.fromkeys(("harpnum", "latitude", "longitude", "age_h")) | {
-            "noaa_ars": [],
-            "basis": tier.basis,
-            "drivers": {},
-            "notes": notes,
-        }
+def _mixed(
+    fits: Sequence[Fit], inputs: Sequence[Inputs], trust: Mapping[str, Array], otherwise: Estimate | None = None
+) -> Estimate:
+    *weights, rest = fit_weights([fit.families for fit in fits], trust)
+    mean, variance = np.zeros((2, len(rest), 3))
+    shares: dict[str, Array] = defaultdict(lambda: np.zeros(len(rest)))
+    drivers: dict[str, Array] = defaultdict(lambda: np.zeros(len(rest)))
+    for fit, own, weight in zip(fits, inputs, weights, strict=True):
+        rows = np.flatnonzero(weight)
+        x = joined({theme: values[rows] for theme, values in own.items()}, len(rows))
+        z = fit.log_odds(x)
+        mean[rows] += weight[rows, None] * z
+        for k, at_knots in enumerate(fit.variance):
+            variance[rows, k] += weight[rows] * np.interp(z[:, k], VARIANCE_KNOTS, at_knots)
+        for name in fit.families:
+            shares[name] += weight
+        for theme, part in _drivers(fit, own, x).items():
+            drivers[theme][rows] += weight[rows] * part
+    if otherwise:
+        mean += rest[:, None] * otherwise.log_odds
+        variance += rest[:, None] * otherwise.variance
+        for name, share in otherwise.shares.items():
+            shares[name] += rest * share
+    return Estimate(np.minimum.accumulate(mean, axis=1), variance, dict(shares), dict(drivers))
+
+
+def _drivers(fit: Fit, inputs: Inputs, x: Array) -> dict[str, Array]:
+    """Correlated inputs can carry large weights of opposite signs, so they are summed by what they measure."""
+    function, calibration = fit.m_and_x.functions[0], fit.m_and_x.calibrations[0]
+    if not (isinstance(function, Linear) and isinstance(calibration, Line)):
+        return {}
+    parts = fit.m_and_x.preparation.apply(x) * function.weights * calibration.slope
+    edges = itertools.pairwise(np.cumsum([0, *(values.shape[1] for values in inputs.values())]))
+    return {theme: parts[:, first:last].sum(axis=1) for theme, (first, last) in zip(inputs, edges, strict=True)}
+
+
+def _from_hazard(hazard: Array) -> Array:
+    return hazard + np.log(-np.expm1(-hazard))
+
+
+def _over_harps(now: Situations, hazard: Array) -> Array:
+    return total(now.pairs[0], hazard[now.pairs[1]], len(now.harps))
+
+
+def _best_of_pairs(rows: Array, others: Array, merit: Array) -> Array:
+    """For each distinct row, in order, the other of its pair with most merit."""
+    order = np.lexsort((-merit, rows))
+    return others[order[np.unique(rows[order], return_index=True)[1]]]
+
+
+def _take(estimate: Estimate, rows: Array) -> Estimate:
+    assert estimate.variance is not None
+    shares, drivers = ({name: one[rows] for name, one in some.items()} for some in (estimate.shares, estimate.drivers))
+    return Estimate(estimate.log_odds[rows], estimate.variance[rows], shares, drivers)
+
+
+def _replaced(estimate: Estimate, rows: Array, other: Estimate) -> Estimate:
+    """With the variance and shares of `other` in some rows."""
+    variance, shares = np.array(estimate.variance), {}
+    variance[rows] = other.variance
+    for name, share in other.shares.items():
+        shares[name] = np.array(estimate.shares.get(name, np.zeros(len(variance))))
+        shares[name][rows] = share
+    return dataclasses.replace(estimate, variance=variance, shares=shares)

@@ -1,16 +1,14 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from sklearn.linear_model import LogisticRegression
+from sklearn.ensemble import HistGradientBoostingClassifier
 
 import flareless
 from flareless import FlarelessError
-from flareless.forecasting import tiers
-from flareless.learn.models import ordinal
+from flareless.forecasting.inputs.magnetograms import Block
 from flareless.store import columns, schemas
 from flareless.store.store import Store
 from flareless.sun import times
@@ -32,28 +30,11 @@ def cut_at(source, target, when):
     return target
 
 
-@given(st.integers(0, 1000), st.sampled_from([0.1, 30]))
-def test_the_ordinal_fit_is_a_logistic_fit_on_stacked_rows(seed, penalty):
-    random = np.random.default_rng(seed)
-    x = random.normal(size=(2000, 4))
-    labels = (x @ [2, -1, 0, 0.5] + random.logistic(size=2000))[:, None] > [-1, 2]
-    weights, intercepts = ordinal.fit(x, labels, penalty)
-    stacked = np.vstack([np.c_[x, np.full(2000, 1e3 * level)] for level in (0, 1)])
-    peer = LogisticRegression(C=1 / (2 * penalty), solver="newton-cholesky", tol=1e-10).fit(stacked, labels.T.ravel())
-    np.testing.assert_allclose([*weights, intercepts[0]], [*peer.coef_[0, :4], *peer.intercept_], atol=0.02)
-
-
-def test_a_class_that_never_occurs_gets_a_small_probability():
-    x = np.linspace(-1, 1, 500)[:, None]
-    weights, intercepts = ordinal.fit(x, np.c_[x > 0, x > 9], 1.0)
-    assert 0 < ordinal.probability(x @ weights + intercepts[1]).mean() < 0.002
-
-
 def test_an_absent_value_takes_its_expectation_given_the_others():
     random = np.random.default_rng(0)
     values = random.normal(size=(5000, 4))
     values[:, 1] = 10 + 3 * values[:, 0] + 0.01 * values[:, 1]
-    block = tiers.fit_block("abcd", values)
+    block = Block.fit("abcd", values)
     holed = block.standardised(np.array([[1, np.nan, 0, 0], [1, np.nan, np.nan, np.nan]]))
     np.testing.assert_allclose(holed[0], block.standardised(np.array([[1, 13, 0, 0]]))[0], atol=0.01)
     assert np.isnan(holed[1]).all()
@@ -76,12 +57,24 @@ def test_nothing_from_the_end_on_reaches_the_model(trained, tmp_path):
     assert json.loads((tmp_path / "again.json").read_text()) == json.loads(trained["model"].read_text())
 
 
-def test_deleting_all_later_data_leaves_a_forecast_unchanged(trained, tmp_path):
-    whole = flareless.forecast(**trained, start="2011-03-01", end="2011-03-09", every="31h")
-    for at in ("2011-03-02T07:00:00Z", "2011-03-06T04:00:00Z"):
-        cut = cut_at(trained["store"], tmp_path / at, at.replace("00Z", "01"))
-        alone = flareless.forecast(store=cut, model=trained["model"], at=at).forecasts
-        assert len(alone) > 30 and alone == [row for row in whole.forecasts if row["issue_time"] == at]
+def test_held_out_scores_have_seen_nothing_of_their_rows(trained, tmp_path):
+    """Features that are noise, constant for each HARP, fit the training rows and must still score no skill."""
+    store, random = Store.open(cut_at(trained["store"], tmp_path / "store", "2011-02-10")), np.random.default_rng(0)
+    records = store.table(schemas.RECORDS, []).to_pandas()
+    noise = pd.DataFrame(random.normal(size=(111, 40))[records["harpnum"]]).add_prefix("noise_")
+    flareless.ingest("features", pd.concat([records, noise], axis=1), name="noise", store=store.root)
+    result = flareless.train(tmp_path / "noise.json", store=store.root, features="noise", horizon=12, end="2011-02-10")
+    (scores,) = (one for one in result.verification if (one["scope"], one["goes_class"]) == ("regions", "C"))
+    assert scores["metrics"]["bss"]["mean"] < 0.02 < scores["baselines"]["history"]["bss"]["mean"]
+
+
+def test_another_model_of_evaluate_is_stored_and_a_users_estimator_is_refused(trained, tmp_path):
+    options = {"store": trained["store"], "horizon": 12, "end": "2011-01-25"}
+    flareless.train(tmp_path / "ridge.json", model="ridge", **options)
+    assert '"model":"ridge"' in (tmp_path / "ridge.json").read_text()
+    assert len(flareless.forecast(store=trained["store"], model=tmp_path / "ridge.json", at="2011-03-01").targets) > 5
+    with pytest.raises(FlarelessError, match="holds only numbers"):
+        flareless.train(tmp_path / "trees.json", model=HistGradientBoostingClassifier(), **options)
 
 
 def test_image_features_at_any_horizon_and_their_recipe(trained, tmp_path):
@@ -93,7 +86,7 @@ def test_image_features_at_any_horizon_and_their_recipe(trained, tmp_path):
     result = flareless.forecast(
         store=trained["store"], model=tmp_path / "hmi.json", start="2011-03-01", end="2011-03-05"
     )
-    assert {target["basis"] for target in result.targets if target["harpnum"]} == {"hmi", "history"}
+    assert {target["basis"] for target in result.targets if target["harpnum"]} == {"hmi", "hmi+history", "history"}
     (tmp_path / "other.json").write_text((tmp_path / "hmi.json").read_text().replace("simulated-hmi", "another"))
     with pytest.raises(FlarelessError, match="hmi recipe is another"):
         flareless.forecast(store=trained["store"], model=tmp_path / "other.json", at="2011-03-01")

@@ -1,0 +1,1 @@
+"""What was known at each issue time, as the numbers that a forecaster takes."""
