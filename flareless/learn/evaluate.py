@@ -7,6 +7,7 @@ import dataclasses
 import importlib.metadata
 import itertools
 import math
+import operator
 import os
 from collections import Counter
 from collections.abc import Sequence
@@ -22,7 +23,7 @@ from flareless.errors import UsageError
 from flareless.fanout.session import Session
 from flareless.learn import comparisons
 from flareless.learn import predictions as forecasts
-from flareless.learn.engines.choose import LISTED_COLUMNS, Engine, Engines
+from flareless.learn.engines.choose import LISTED_COLUMNS, Engines
 from flareless.learn.models import registry
 from flareless.learn.models.base import Fit, Model, Problem
 from flareless.learn.settings import Settings
@@ -31,6 +32,7 @@ from flareless.learn.skill.metrics import RECALLS
 from flareless.learn.skill.scoring import Scorer, Skill
 from flareless.learn.study import Study
 from flareless.store import outputs
+from flareless.store.columns import Array
 from flareless.store.contents import results
 from flareless.store.store import Location, Store
 from flareless.sun import times
@@ -140,20 +142,11 @@ def _run(engines: Engines, models: Sequence[Model], out: Path | None) -> Evaluat
     study, settings, dataset = engines.study, engines.study.settings, engines.study.dataset
     scorer = Scorer(study.label, dataset.column("group"), study.folds)
     problems = [(features, engines.problem(features, model)) for features in settings.features for model in models]
-    skills, described, kept = [], list[dict[str, Any]](), []
-    for features, problem in problems:
-        engine = engines.for_problem(problem)
-        if settings.protocol == "paper" and len(problem.penalties) > 1:
-            problem = _best_on_test_parts(engine, problem, scorer)
-        scores, fits = engine.fit(problem)
-        skill, probability = scorer.skill(scores, log_odds=problem.model.ordinal)
-        if out:
-            tested = [scores[fold, scorer.test_rows(fold)] for fold in range(len(scores))]
-            kept.append(forecasts.TestScores(features, problem.model.name, tested, skill.calibrations))
-        del scores, engine
-        skills.append(skill)
-        result = {"features": features} | _described(study, problem, fits, skill)
-        described.append(result | forecasts.worst(study, probability))
+    fisher, scored = engines.fisher(), {}
+    # The ordinal model has a matrix of its own, so it goes last.
+    for at in sorted(range(len(problems)), key=lambda at: problems[at][1].model.ordinal):
+        scored[at] = _score(engines, scorer, *problems[at], keep_scores=out is not None)
+    skills, described, kept = map(list, zip(*(scored[at] for at in range(len(problems))), strict=True))
     if out:
         outputs.write_table(out, forecasts.tables(study, kept))
     names = [f"{result['features']} {result['model']}" for result in described]
@@ -166,7 +159,7 @@ def _run(engines: Engines, models: Sequence[Model], out: Path | None) -> Evaluat
         results=described,
         differences=[{"of": names[b], "less": names[a], "metrics": skills[b].less(skills[a])} for a, b in pairs],
         counts=study.counts(),
-        fisher=engines.fisher(),
+        fisher=fisher,
         settings=dataclasses.asdict(settings)
         | {"flux_scale": dataset.events.scale, "flares_converted": dataset.events.converted}
         | {"recipes": {name: family.recipe.hash for name, family in families.items() if family.recipe}}
@@ -177,10 +170,30 @@ def _run(engines: Engines, models: Sequence[Model], out: Path | None) -> Evaluat
     )
 
 
-def _best_on_test_parts(engine: Engine, problem: Problem, scorer: Scorer) -> Problem:
+def _score(
+    engines: Engines, scorer: Scorer, features: str, problem: Problem, keep_scores: bool
+) -> tuple[Skill, dict[str, Any], forecasts.TestScores]:
+    study, fits, tested = engines.study, list[Fit](), list[Array]()
+    if study.settings.protocol == "paper" and len(problem.penalties) > 1:
+        problem = _best_on_test_parts(engines, problem, scorer)
+
+    def scores_of(batch: tuple[Array, list[Fit]]) -> Array:
+        if keep_scores:
+            tested.extend(scores[scorer.test_rows(fold)] for fold, scores in enumerate(batch[0], len(fits)))
+        fits.extend(batch[1])
+        return batch[0]
+
+    skill, probability = scorer.skill(map(scores_of, engines.fit(problem)), log_odds=problem.model.ordinal)
+    result = {"features": features} | _described(study, problem, fits, skill) | forecasts.worst(study, probability)
+    return skill, result, forecasts.TestScores(features, problem.model.name, tested, skill.calibrations)
+
+
+def _best_on_test_parts(engines: Engines, problem: Problem, scorer: Scorer) -> Problem:
     """The papers' choice: the one penalty with the best mean peak TSS. It has seen the test parts."""
-    candidates = [dataclasses.replace(problem, penalties=(penalty,)) for penalty in problem.penalties]
-    skills = [scorer.peak_tss(engine.fit(dataclasses.replace(one, validate=False))[0]) for one in candidates]
+    candidates, skills = [dataclasses.replace(problem, penalties=(penalty,)) for penalty in problem.penalties], []
+    for candidate in candidates:
+        batches = engines.fit(dataclasses.replace(candidate, validate=False))
+        skills.append(scorer.peak_tss(map(operator.itemgetter(0), batches)))
     return candidates[int(np.argmax(np.nan_to_num(skills, nan=-1)))]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -35,16 +36,19 @@ class Rows(rendering.Tabular):
                 f"these rows take {size / 2**30:.0f} GB, and the limit is {MAX_BYTES >> 30} GB; take a shorter period, "
                 "or write them to a file with `flareless export dataset`"
             )
-        self._study, self._table, self._keys = study, study.table(), study.keys()
+        self._table, self._keys = study.table(), study.keys()
         self._chosen = dataset.columns_of(study.settings.features[0])
         self.columns: list[str] = [dataset.names[at] for at in self._chosen]
-        if self._table.past or len(self._chosen) < len(dataset.names):
-            self.X = self._table.current(np.arange(len(dataset)), self._chosen)
-        else:
-            self.X = self._table.values
+        self._every_row = np.arange(len(dataset))
         self.y, self.groups = study.label.astype(int), dataset.column("group")
         self.harpnum, self.time = self._keys["harpnum"].to_numpy(), self._keys["time"].to_numpy()
         self.folds, self.counts, self.simulated = _Folds(study), study.counts(), dataset.store.simulated
+
+    @functools.cached_property
+    def X(self) -> Array:
+        if self._table.past or len(self._chosen) < len(self._table.names):
+            return self._table.current(self._every_row, self._chosen)
+        return self._table.values
 
     def __len__(self) -> int:
         return len(self.y)
@@ -57,7 +61,7 @@ class Rows(rendering.Tabular):
         """(rows, steps, columns + 1), oldest step first. At a gap the values are NaN and the last column is 1."""
         if not self._table.past:
             raise UsageError('give dataset() a window, such as window="12h"')
-        chosen = np.atleast_1d(np.arange(len(self))[slice(None) if rows is None else rows])
+        chosen = np.atleast_1d(self._every_row[slice(None) if rows is None else rows])
         if 8 * len(chosen) * self._table.width(len(self.columns)) > MAX_BYTES:
             raise FlarelessError(f"those windows take over {MAX_BYTES >> 30} GB; ask for some rows at a time")
         return self._table.inputs(chosen, self._chosen, None).reshape(len(chosen), self._table.past.steps, -1)

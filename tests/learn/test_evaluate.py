@@ -1,8 +1,10 @@
+import shutil
+
 import numpy as np
 import pytest
 
 import flareless
-from flareless.learn.engines import distributed
+from flareless.learn.engines import choose, distributed
 from flareless.store.contents import results
 from flareless.store.store import Store
 from tests.command import run_json
@@ -77,3 +79,22 @@ def test_the_papers_protocol_takes_the_penalty_that_is_best_on_the_test_parts(st
     each = [flareless.evaluate(store=store, folds=6, penalty=one).metrics["peak_tss"]["mean"] for one in penalties]
     paper = flareless.evaluate(store=store, folds=6, penalty=penalties, protocol="paper")
     assert paper.metrics["peak_tss"]["mean"] == pytest.approx(max(each)) and len(set(each)) == 3
+
+
+def test_folds_taken_a_few_at_a_time_give_the_same_result(store, monkeypatch):
+    write_rows(store)
+    options = {"store": store, "folds": 5, "model": "ordinal,ridge", "protocol": "paper", "penalty": [1, 1000]}
+    whole = flareless.evaluate(**options)
+    monkeypatch.setattr(choose, "_SCORES_AT_ONCE", 2 * whole.rows)
+    pieces = flareless.evaluate(**options)
+    assert [one["model"] for one in pieces.results] == ["ordinal", "ridge"]
+    np.testing.assert_allclose(pieces.to_pandas(), whole.to_pandas(), atol=1e-6)
+
+
+def test_sunspot_classes_are_a_family(data, real_store, tmp_path):
+    store = shutil.copytree(real_store, tmp_path / "store")
+    with pytest.raises(flareless.FlarelessError, match="ingest sunspots"):
+        flareless.evaluate("sunspots", store=store, end="2011-01-01")
+    flareless.ingest("sunspots", data / "sunspots/regions_1996-2019.csv.gz", store=store)
+    result = flareless.evaluate("sunspots", store=store, every="12h", folds=5, end="2014-06-01")
+    assert result.metrics["roc_auc"]["mean"] > 0.85 and result.results[0]["coefficients"]["sunspots_delta"]["mean"] > 0

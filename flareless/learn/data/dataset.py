@@ -86,7 +86,7 @@ def kept_records(store: Store, period: tuple[int, int], names: Sequence[str] | N
     first, last = columns.array(records, "time").searchsorted(period)
     kept = quality.kept(records[first:last])
     impossible = plausibility.impossible_rows(kept)  # Stores of format 1 took any value.
-    if impossible.any():
+    if impossible.any() and not store.simulated:
         progress.log.warning(f"Left out {impossible.sum():,} records with a keyword that no real region can have.")
         kept = kept.filter(~impossible)
     return kept, int(last - first) - len(kept)

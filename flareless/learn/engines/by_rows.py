@@ -23,17 +23,19 @@ class ByRows:
             roles = np.column_stack([roles, np.full(len(roles), UNUSED)])
         self._medians = preparation.medians(table.values, unit, roles >= 0, np.flatnonzero(incomplete))
 
-    def fit(self, problem: Problem) -> tuple[Array, list[Fit]]:
+    def fit(self, problem: Problem, folds: slice = slice(None)) -> tuple[Array, list[Fit]]:
         """Each row's score in each fold (folds, rows), NaN where it has none, and each fold's fit."""
-        scores = np.full((len(self.folds), len(self.folds.unit)), np.nan, np.float32)
+        chosen = range(len(self.folds))[folds]
+        scores = np.full((len(chosen), len(self.folds.unit)), np.nan, np.float32)
         with progress.bar(problem.model.name, len(self.folds), "folds") as bar:
+            bar.update(chosen.start)
 
             def fit_fold(fold: int) -> Fit:
-                fit = self._fit_fold(problem, fold, scores[fold])
+                fit = self._fit_fold(problem, fold, scores[fold - chosen.start])
                 bar.update()
                 return fit
 
-            return scores, threads.each(fit_fold, range(len(self.folds)))
+            return scores, threads.each(fit_fold, chosen)
 
     def _fit_fold(self, problem: Problem, fold: int, scores: Array) -> Fit:
         role = self.folds.roles[fold][self.folds.unit]

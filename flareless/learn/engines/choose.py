@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,9 +18,10 @@ from flareless.learn.engines.by_rows import ByRows
 from flareless.learn.engines.distributed import Distributed
 from flareless.learn.engines.in_memory import InMemory
 from flareless.learn.models import preparation
-from flareless.learn.models.base import Model, Problem
+from flareless.learn.models.base import Fit, Model, Problem
 from flareless.learn.models.training import Examples
 from flareless.learn.study import Study
+from flareless.store.columns import Array
 from flareless.store.contents import results
 
 LISTED_COLUMNS = 100
@@ -26,8 +29,7 @@ LISTED_COLUMNS = 100
 _DRIVER_BYTES = 2 << 30
 _ROW_MODEL_BYTES = 4 << 30
 _WINDOW_VALUES = 1 << 24  # What one fit's windows may hold, unless --max-rows says otherwise.
-
-Engine = InMemory | ByRows | Distributed
+_SCORES_AT_ONCE = 40_000_000
 
 
 @dataclass
@@ -63,7 +65,17 @@ class Engines:
     def _needs_rows(problem: Problem) -> bool:
         return not problem.model.from_moments or problem.top is not None or problem.model.most_rows is not None
 
-    def for_problem(self, problem: Problem) -> Engine:
+    def fit(self, problem: Problem) -> Iterator[tuple[Array, list[Fit]]]:
+        """Scores (folds, rows) and fits, some folds at a time so that they take little memory."""
+        engine, count = self._engine(problem), len(self.study.folds)
+        if isinstance(engine, Distributed):
+            yield engine.fit(problem)
+            return
+        size = math.ceil(count / math.ceil(count * len(self.study.dataset) / _SCORES_AT_ONCE))
+        for first in range(0, count, size):
+            yield engine.fit(problem, slice(first, first + size))
+
+    def _engine(self, problem: Problem) -> InMemory | ByRows | Distributed:
         """The size of the matrix alone decides the inner parts, so where the work runs never changes a result."""
         if self._needs_rows(problem):
             return self._by_magnitudes if problem.model.ordinal else self._by_rows
@@ -89,8 +101,10 @@ class Engines:
     def _by_rows(self) -> ByRows:
         return ByRows(self._table, self.study.folds, self.study.settings.seed)
 
-    @property
+    @functools.cached_property
     def _by_magnitudes(self) -> ByRows:
+        for name in ("_table", "_in_memory", "_by_rows"):  # One matrix at a time.
+            vars(self).pop(name, None)
         return ByRows(self.study.table(for_ordinal=True), self.study.folds, self.study.settings.seed)
 
     @functools.cached_property

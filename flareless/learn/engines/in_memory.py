@@ -43,20 +43,20 @@ class InMemory:
                 self._imputation.apply(fold, part)
         return by_fold
 
-    def weights(self, problem: Problem) -> tuple[Array, list[Fit]]:
-        solved = threads.each(lambda parts: linear.fit_fold(parts, self.folds.validated, problem), self._moments)
+    def weights(self, problem: Problem, folds: slice = slice(None)) -> tuple[Array, list[Fit]]:
+        solved = threads.each(lambda parts: linear.fit_fold(parts, self.folds.validated, problem), self._moments[folds])
         weights = np.array([one for one, _ in solved])
-        for fold, of_fold in enumerate(weights):
+        for fold, of_fold in enumerate(weights, folds.start or 0):
             self._imputation.undo(fold, of_fold)
         return weights, [fit for _, fit in solved]
 
-    def fit(self, problem: Problem) -> tuple[Array, list[Fit]]:
+    def fit(self, problem: Problem, folds: slice = slice(None)) -> tuple[Array, list[Fit]]:
         """Each row's score in each fold (folds, rows), NaN where it has none, and each fold's fit.
 
         Without validation only the test rows' scores are set.
         """
-        weights, fits = self.weights(problem)
-        scores = np.empty((len(self.folds), len(self._values)), np.float32)
+        weights, fits = self.weights(problem, folds)
+        scores = np.empty((len(fits), len(self._values)), np.float32)
 
         used = np.flatnonzero(np.nan_to_num(weights).any(axis=(0, 1)))
         features: Any = used[used < len(self._shift)]
@@ -65,11 +65,11 @@ class InMemory:
             features = slice(features[0], features[-1] + 1)
 
         def score(rows: slice) -> None:
-            roles = self.folds.roles[:, self.folds.unit[rows.start]]
-            folds = slice(None) if problem.validate else np.flatnonzero(roles == TEST)
+            roles = self.folds.roles[folds, self.folds.unit[rows.start]]
+            scored = slice(None) if problem.validate else np.flatnonzero(roles == TEST)
             values = moments.shifted(self._values[rows, features], self._shift[features])
             block = np.hstack([values, self._extras[rows, extras]])
-            scores[folds, rows] = linear.weights_by_role(weights, roles)[folds] @ block.T
+            scores[scored, rows] = linear.weights_by_role(weights, roles)[scored] @ block.T
 
         threads.each(score, moments.runs(self.folds.unit))
         return scores, fits

@@ -51,7 +51,7 @@ def from_object(estimator: Any, name: str | None = None, raw: bool = False, orig
 
     if inspect.isclass(estimator):
         estimator = _guarded(f"{estimator.__name__}() failed", estimator)
-    name = name or type(estimator.steps[-1][1] if hasattr(estimator, "steps") else estimator).__name__
+    name = name or type(_steps(estimator)[-1]).__name__
     if not (hasattr(estimator, "fit") and any(hasattr(estimator, method) for method in _SCORING_METHODS)):
         raise UsageError(f"{name} is not a classifier: a model needs fit, and predict_proba or decision_function")
     if _is_frozen(estimator):
@@ -62,6 +62,15 @@ def from_object(estimator: Any, name: str | None = None, raw: bool = False, orig
 
 def _parameters(estimator: Any) -> dict[str, Any]:
     return estimator.get_params() if hasattr(estimator, "get_params") else {}
+
+
+def _steps(estimator: Any) -> list[Any]:
+    """The parts that are given all the rows: a pipeline's steps, or else the estimator itself."""
+    from sklearn.pipeline import Pipeline
+
+    return (
+        [one for _, step in estimator.steps for one in _steps(step)] if isinstance(estimator, Pipeline) else [estimator]
+    )
 
 
 def _is_frozen(estimator: Any) -> bool:
@@ -128,16 +137,15 @@ class _Solver:
         from sklearn.model_selection import PredefinedSplit
 
         rows, estimator, shaped = self.sample.without(left_out), clone(self.blank, safe=False), self._shaped()
-        settings: dict[str, Any] = {}
-        for key, value in _parameters(estimator).items():
-            own_name = key.rpartition("__")[2]
-            if own_name == "random_state" and value is None:
-                settings[key] = self.sample.seed
-            # A search that split by row would tune on near copies of its training rows.
-            elif own_name == "cv" and (value is None or isinstance(value, int)):
-                settings[key] = PredefinedSplit(self.sample.part[rows])
-        if settings:
-            estimator.set_params(**settings)
+        unseeded = [
+            key for key, value in _parameters(estimator).items() if key.endswith("random_state") and value is None
+        ]
+        if unseeded:
+            estimator.set_params(**dict.fromkeys(unseeded, self.sample.seed))
+        # A search that split by row would tune on near copies of its training rows.
+        for step in _steps(estimator):
+            if isinstance(_parameters(step).get("cv", ""), int | None):
+                step.set_params(cv=PredefinedSplit(self.sample.part[rows]))
         x = self.sample.x.copy() if left_out is None else self.sample.x[rows]  # It may write on what it is given.
         label = self.sample.levels[rows, 0].astype(int)
         _guarded(f"{self.name} failed to fit", lambda: estimator.fit(shaped(x), label))

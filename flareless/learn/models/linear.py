@@ -25,11 +25,11 @@ def ridge_path(gram: Array, cross: Array, penalties: Sequence[float]) -> Array:
     for index, penalty in enumerate(penalties):
         matrix = gram if index + 1 == len(penalties) else gram.copy()
         matrix.flat[:: len(matrix) + 1] += penalty
-        try:
-            factor = scipy.linalg.cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
-        except np.linalg.LinAlgError:
-            raise FlarelessError(f"a penalty of {penalty:g} is too small for columns this collinear") from None
-        path.append(scipy.linalg.cho_solve(factor, cross, check_finite=False))
+        # SciPy's own wrappers take longer than this does on a few dozen columns.
+        _, weights, failed = scipy.linalg.lapack.dposv(matrix.T, cross, lower=True, overwrite_a=True)
+        if failed:
+            raise FlarelessError(f"a penalty of {penalty:g} is too small for columns this collinear")
+        path.append(weights)
     return np.array(path)
 
 

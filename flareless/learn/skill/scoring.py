@@ -7,7 +7,9 @@ group in turn is left out of every fold's test part. The threshold's own luck is
 from __future__ import annotations
 
 import dataclasses
+import functools
 import warnings
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +25,7 @@ from flareless.store.columns import Array
 
 _MOST_GROUPS = 2000  # More are left out in bundles.
 _THRESHOLD_FOLDS, _THRESHOLD_DRAWS, _THRESHOLD_BINS = 2, 100, 64
+_NO_LUCK = np.zeros((_THRESHOLD_DRAWS, len(METRICS)))
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,7 @@ class _Fold:
     threshold: float
     calibration: Calibration | None
     probability: Array
+    luck: Array
 
 
 class Scorer:
@@ -95,20 +99,27 @@ class Scorer:
         positives = self._positives[training].sum()
         return positives, self._sizes[training].sum() - positives
 
-    def peak_tss(self, scores: Array) -> float:
-        def of_fold(fold: int) -> Any:
+    def _each_fold(self, function: Callable[[int, Array], Any], batches: Iterable[Array]) -> list[Any]:
+        found: list[Any] = []
+        for batch in batches:
+            found += threads.each(lambda job: function(*job), enumerate(batch, len(found)))
+            del batch  # Before the next is made.
+        return found
+
+    def peak_tss(self, batches: Iterable[Array]) -> float:
+        def of_fold(fold: int, scores: Array) -> Any:
             test = self._in_test(fold)
-            ranking = Ranking.of(scores[fold][test], self._label[test])
+            ranking = Ranking.of(scores[test], self._label[test])
             return ranking.metrics()["peak_tss"] if ranking.defined and all(self._trained_on(fold)) else np.nan
 
-        return float(_mean(threads.each(of_fold, range(len(scores)))))
+        return float(_mean(self._each_fold(of_fold, batches)))
 
-    def skill(self, scores: Array, log_odds: bool = False) -> tuple[Skill, Array]:
+    def skill(self, batches: Iterable[Array], log_odds: bool = False) -> tuple[Skill, Array]:
         """The skill, and each row's mean probability over the folds that tested it (NaN if none did).
 
-        In each training part, `scores` (folds, rows) are held-out scores, and NaN where a row has none.
+        Each batch has the next folds' scores (folds, rows). A training row's is its held-out score, or NaN.
         """
-        folds = threads.each(lambda fold: self._fold(fold, scores[fold], log_odds), range(len(scores)))
+        folds = self._each_fold(functools.partial(self._fold, log_odds=log_odds), batches)
         total, calibrated = np.zeros(len(self._label)), [fold for fold, one in enumerate(folds) if one.calibration]
         for fold in calibrated:
             total[self._in_test(fold)] += folds[fold].probability
@@ -116,13 +127,11 @@ class Scorer:
         by_fold = np.array([one.scores for one in folds])
         left_out = _mean([one.left_out for one in folds])[self._tested_groups]
         estimate = Estimate.jackknife(METRICS, _mean(by_fold), left_out, self._blocks)
-        defined = calibrated[-_THRESHOLD_FOLDS:]
-        luck = np.zeros((_THRESHOLD_FOLDS, _THRESHOLD_DRAWS, len(METRICS)))
-        for at, fold in enumerate(defined):
-            luck[at] = self._threshold_luck(fold, scores[fold]) / np.sqrt(len(defined))
+        last = folds[-_THRESHOLD_FOLDS:]
+        luck = np.vstack([one.luck for one in last]) / np.sqrt(max(sum(bool(one.calibration) for one in last), 1))
         skill = Skill(
             by_fold,
-            estimate.widened(luck.reshape(-1, len(METRICS))),
+            estimate.widened(luck),
             _mean([one.curves for one in folds]),
             np.array([one.threshold for one in folds]),
             [one.calibration for one in folds],
@@ -139,7 +148,9 @@ class Scorer:
         threshold = float(inner.best_threshold()) if inner.defined else np.nan
         calibration = calibrate(inner, *classes, log_odds) if inner.defined else None
         probability = calibration.probability(score) if calibration else np.full(len(score), np.nan)
-        fitted = threshold, calibration, probability.astype(np.float32)
+        is_last = fold >= len(self._folds) - _THRESHOLD_FOLDS
+        luck = self._threshold_luck(fold, all_scores) if is_last and calibration else _NO_LUCK
+        fitted = threshold, calibration, probability.astype(np.float32), luck
         if not (all(classes) and ranking.defined):
             nothing = np.full((self._groups, len(METRICS)), np.nan)
             return _Fold(nothing[0], nothing, np.full((2, len(RECALLS)), np.nan), *fitted)

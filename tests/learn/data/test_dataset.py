@@ -30,9 +30,9 @@ def dataset(tmp_path, store):
         "regions": "HARPNUM NOAA_ARS\n1 11001\n2 11001,11003\n4 11002\n",
     }
 
-    def add(kind, text, **options):
-        (tmp_path / f"{kind}.csv").write_text(text)
-        flareless.ingest(kind, tmp_path / f"{kind}.csv", store=store, **options)
+    def add(kind, text, name=None):
+        (tmp_path / f"{name or kind}.csv").write_text(text)
+        flareless.ingest(kind, tmp_path / f"{name or kind}.csv", store=store)
 
     def read(table="dataset", **options):
         flareless.export(table, tmp_path / "out.parquet", store=store, **options)
@@ -54,23 +54,24 @@ def test_labels_flash_phases_and_unknown_windows(dataset):
     assert rows.index.unique("harpnum").tolist() == [1, 2, 3, 4]
     for harp in (1, 2):
         labels = rows.loc[harp, "label"]
-        assert span(labels[labels == 1]) == ["01 12:00", "02 11:24"]  # Exactly 24 h before, to just before the margin.
-        assert span(labels["2012-01-02 11:25":]) == ["02 12:12", "04 00:00"]
-    assert span(rows.loc[4]) == ["01 00:00", "04 00:00"] and not rows.loc[[3, 4], "label"].any()
+        assert span(labels[labels == 1]) == ["01 12:11", "02 11:35"]  # Records stand 34 s before the UTC minute.
+        assert span(labels["2012-01-02 11:36":]) == ["02 12:11", "03 23:59"]
+    assert span(rows.loc[4]) == ["01 00:11", "03 23:59"] and not rows.loc[[3, 4], "label"].any()
     short = dataset(horizon=2, goes_class="C9.9").loc[4, "label"]
-    assert span(short[short == 1]) == ["02 13:12", "02 14:36"]
+    assert span(short[short == 1]) == ["02 13:11", "02 14:47"]
 
 
 def test_history_is_missing_where_no_list_covers_the_time(dataset):
     history = dataset("features", features="history")["history_flux_2h"]
-    assert span(history.loc[3].dropna()) == ["01 00:00", "04 23:48"] and history.loc[9].isna().all()
-    assert history.loc[1, "2012-01-02 14:00"] == pytest.approx(10 * np.exp(-1) + 2 * np.exp(-(36 + 50 / 60) / 2))
+    # The list starts on the 1st, and 2 h × ln 5 later it covers four fifths of what this column remembers.
+    assert span(history.loc[3].dropna()) == ["01 03:23", "04 23:59"] and history.loc[9].isna().all()
+    assert history.loc[1, "2012-01-02 13:59:26"] == pytest.approx(10 * np.exp(-1 + 34 / 7200), rel=1e-6)
 
 
 def test_later_flares_and_records_change_no_earlier_feature(dataset):
     before = dataset("features")
     dataset.add("flares", FLARES + "2012-01-03 00:00,2012-01-03 00:01,2012-01-03 00:20,X9.0,11001\n")
-    dataset.add("keywords", "harpnum,time,usflux\n1,2012-01-03 00:12,5e25\n")
+    dataset.add("keywords", "harpnum,time,usflux\n1,2012-01-03 00:12,5e22\n", name="more")
     after, earlier = dataset("features"), before.index.get_level_values("time") <= "2012-01-03"
     pd.testing.assert_frame_equal(after[earlier], before[earlier])
     assert not after.equals(before)
@@ -81,7 +82,7 @@ def test_the_other_flux_scale_promotes_flares(dataset):
 
 
 def test_harps_that_share_a_region_are_one_group(dataset, store):
-    dataset.add("regions", "HARPNUM NOAA_ARS\n7 11003,11004\n8 11004\n")
+    dataset.add("regions", "HARPNUM NOAA_ARS\n1 11001\n2 11001,11003\n4 11002\n7 11003,11004\n8 11004\n")
     assert Events(Store.open(store), (0, 1)).groups(np.array([8, 1, 2, 3, 4, 7])).tolist() == [1, 1, 1, 3, 4, 1]
 
 
@@ -89,7 +90,7 @@ def test_a_streamed_csv_equals_the_parquet(dataset, store, tmp_path, monkeypatch
     expected = dataset()
     monkeypatch.setattr(export, "_VALUES_PER_CHUNK", 5000)
     flareless.export("dataset", tmp_path / "out.csv", store=store)
-    rows = pd.read_csv(tmp_path / "out.csv", parse_dates=["time"], float_precision="round_trip")
+    rows = pd.read_csv(tmp_path / "out.csv", parse_dates=["time"])
     assert rows["time"].is_monotonic_increasing
     np.testing.assert_allclose(rows.set_index(["harpnum", "time"]).sort_index(), expected, rtol=1e-12)
 

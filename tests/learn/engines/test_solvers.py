@@ -132,7 +132,7 @@ def test_nothing_fitted_depends_on_the_test_rows(kind, model, top):
             scores, fits = engine_of(kind, x, y, own).fit(
                 Problem(MODELS[model], np.arange(8), (10.0, 0.1, 0.01), top=top)
             )
-            threshold = Scorer(y, group, own).skill(scores)[0].thresholds[0]
+            threshold = Scorer(y, group, own).skill([scores])[0].thresholds[0]
         coefficients = [] if fits[0].coefficients is None else fits[0].coefficients
         outcomes.append(np.r_[fits[0].penalty, threshold, coefficients, scores[0, ~test]])
     np.testing.assert_allclose(*outcomes, rtol=1e-5, atol=1e-6, equal_nan=False)
@@ -145,7 +145,7 @@ def test_random_features_learn_a_ring_that_ridge_cannot():
     folds = make_folds(group, group, label, Splitting(count=1))
     engine, scorer = ByRows(Examples(values, label[:, None]), folds, 0), Scorer(label, group, folds)
     curved, flat = (
-        scorer.skill(engine.fit(Problem(MODELS[model], np.arange(2), (10.0,)))[0])[0].summary()
+        scorer.skill(engine.fit(Problem(MODELS[model], np.arange(2), (10.0,)))[:1])[0].summary()
         for model in ("rff", "ridge")
     )
     assert curved["tss"]["mean"] > 0.95 and curved["bss"]["mean"] > 0.9 and flat["bss"]["mean"] < 0.3

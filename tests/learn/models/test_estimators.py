@@ -74,10 +74,11 @@ def test_a_search_is_split_by_group(sun):
     flareless.evaluate("physical", store=sun, folds=1, model=GridSearchCV(Spy(), {"c": [0, 1]}), raw=True)
     rows = flareless.dataset("physical", store=sun, folds=1)
     group_of = pd.Series(rows.groups, rows.X[:, rows.columns.index("usflux")])
+    group_of = group_of[~group_of.index.duplicated(keep=False)]
     assert len(SEEN) > 4
     for seen in SEEN:
-        counts = group_of[seen["usflux"]].value_counts()
-        assert (counts == group_of.value_counts()[counts.index]).all()
+        counts = group_of.reindex(seen["usflux"]).dropna().astype(int).value_counts()
+        assert len(counts) > 5 and (counts == group_of.value_counts()[counts.index]).all()
 
 
 @pytest.mark.parametrize("sequences", [True, False])

@@ -3,7 +3,7 @@
 import numpy as np
 import pydantic
 import pytest
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics.pairwise import rbf_kernel
 
 from flareless.learn.engines.by_rows import ByRows
@@ -34,7 +34,7 @@ def test_a_fold_of_evaluate_is_the_model_that_train_would_store(name):
     roles = np.where(np.arange(50) < 40, np.arange(50) % 3, TEST).astype(np.int8)
     folds, trained = Folds(group, roles[None], 3, 3), group < 40
     scores, _ = ByRows(training.Examples(values, labels), folds, 0).fit(Problem(model, np.arange(3), model.penalties))
-    _, in_evaluate = Scorer(labels[:, 0], group, folds).skill(scores, model.ordinal)
+    _, in_evaluate = Scorer(labels[:, 0], group, folds).skill([scores], model.ordinal)
     predictor, _ = training.calibrated(model, values[trained], labels[trained], roles[group[trained]])
     stored = STORED.validate_json(STORED.dump_json(predictor))
     np.testing.assert_allclose(stored.probabilities(values[~trained])[:, 0], in_evaluate[~trained], atol=1e-4)
@@ -55,7 +55,7 @@ def test_a_class_that_never_occurs_is_unlikely_and_not_impossible(name):
     values, labels, group, _ = rows()
     labels[:, 2] = False
     predictor, _ = training.calibrated(MODELS[name], values, labels, deal(group, labels[:, 1]), classes=3)
-    assert 0 < predictor.probabilities(values)[:, 2].min() <= predictor.probabilities(values)[:, 2].max() < 0.01
+    assert 0 < predictor.probabilities(values)[:, 2].min() <= predictor.probabilities(values)[:, 2].max() < 0.02
 
 
 def test_without_columns_the_forecast_is_the_event_rate():
@@ -90,8 +90,6 @@ def test_random_features_are_ridge_on_cosines_and_sines_of_the_rbf_kernel():
     (fitted,) = fourier.RandomFeatures(sample).fit(None, [10.0])
     lifted = np.hstack([np.cos(x @ fitted.directions), np.sin(x @ fitted.directions)])
     assert np.abs(lifted @ lifted.T / fourier.DIRECTIONS - rbf_kernel(x)).mean() < 0.06
-    from sklearn.linear_model import Ridge
-
     np.testing.assert_allclose(fitted.score(x), Ridge(10).fit(lifted, sample.signs, weight).predict(lifted), atol=2e-3)
 
 

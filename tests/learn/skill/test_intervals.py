@@ -29,7 +29,7 @@ def verified(seed, groups):
 def evaluated(seed, groups):
     *odds, label, group = regions(seed, groups)
     scorer = Scorer(label, group, make_folds(group, group, label, Splitting(count=6, seed=seed)))
-    good, poor = (scorer.skill(np.tile(one.astype(np.float32), (6, 1)))[0] for one in odds)
+    good, poor = (scorer.skill([np.tile(one.astype(np.float32), (6, 1))])[0] for one in odds)
     return good.summary(), good.less(poor)
 
 
@@ -87,5 +87,5 @@ def test_only_the_flaring_groups_that_are_tested_count():
     label = ((group < 30) | (group > 47)) & (np.arange(500) % 3 == 0)
     score = (label + np.random.default_rng(0).normal(size=500)).astype(np.float32)
     folds = make_folds(group, group, label, Splitting("time", 1))
-    tss = Scorer(label, group, folds).skill(score[None])[0].summary()["tss"]
+    tss = Scorer(label, group, folds).skill([score[None]])[0].summary()["tss"]
     assert tss["mean"] is not None and tss["low"] is None

@@ -43,7 +43,7 @@ def scored(seed, groups=60, folds=20):
 
 def test_calibration_recovers_the_true_probabilities():
     score, label, folds, scorer = scored(0, 200)
-    ours = scorer.skill(np.tile(score, (len(folds), 1)))[0].by_fold[:, METRICS.index("bss")]
+    ours = scorer.skill([np.tile(score, (len(folds), 1))])[0].by_fold[:, METRICS.index("bss")]
     for fold, test in enumerate(folds.roles[:, folds.unit] == TEST):
         brier = peer.brier_score_loss(label[test], 1 / (1 + np.exp(-score[test])))
         assert ours[fold] == pytest.approx(1 - brier / label[test].var(), abs=0.01)
@@ -53,7 +53,7 @@ def test_intervals_are_as_wide_as_the_scatter_between_independent_samples():
     runs = []
     for seed in range(40):
         score, _, folds, scorer = scored(seed)
-        runs.append(scorer.skill(np.tile(score, (len(folds), 1)))[0].summary())
+        runs.append(scorer.skill([np.tile(score, (len(folds), 1))])[0].summary())
     for name in ("tss", "roc_auc", "pr_auc"):
         mean, low, high = np.array([[run[name][key] for key in ("mean", "low", "high")] for run in runs]).T
         assert 0.8 < (high - low).mean() / (3.92 * mean.std()) < 1.5, name
@@ -63,7 +63,7 @@ def test_intervals_are_as_wide_as_the_scatter_between_independent_samples():
 def test_a_paired_interval_sees_a_change_that_separate_ones_hide():
     score, _, folds, scorer = scored(0)
     noisy = score + np.random.default_rng(1).normal(0, 0.6, len(score)).astype(np.float32)
-    better, worse = (scorer.skill(np.tile(one, (len(folds), 1)))[0] for one in (score, noisy))
+    better, worse = (scorer.skill([np.tile(one, (len(folds), 1))])[0] for one in (score, noisy))
     assert better.summary()["roc_auc"]["low"] < worse.summary()["roc_auc"]["high"]
     assert better.less(worse)["roc_auc"]["low"] > 0
     assert better.less(better)["tss"] == {"mean": 0, "sd": 0, "low": 0, "high": 0, "undefined": 0}
@@ -73,7 +73,7 @@ def test_a_fold_without_positives_is_undefined_and_counted():
     group = np.repeat(np.arange(10), 10)
     label = (group < 2) & (np.arange(100) % 2 == 0)
     folds = make_folds(group, group, label, Splitting(count=40))
-    summary = Scorer(label, group, folds).skill(np.tile(label.astype(np.float32), (40, 1)))[0].summary()
+    summary = Scorer(label, group, folds).skill([np.tile(label.astype(np.float32), (40, 1))])[0].summary()
     assert summary["peak_tss"]["undefined"] == ((folds.roles[:, :2] == TEST).sum(axis=1) != 1).sum() > 0
     assert summary["peak_tss"]["mean"] == summary["tss"]["mean"] == 1
 
