@@ -37,6 +37,7 @@ LARGEST_NUMBER = 1e100
 
 _ISO_OR_JSOC = r"^(19[7-9]|20\d)\d[-./]\d\d[-./]\d\d[T_ ]\d\d:\d\d(:\d\d(\.\d{3}(000){0,2})?)?(_TAI|Z)?$"
 _CLOCK = re.compile(r"(\d\d?)[:h]?(\d\d)(?::?(\d\d(?:\.\d+)?))?( ?[AP]M| ?UTC?|Z|[ _]TAI)?", re.IGNORECASE)
+_SHORT_DATE = re.compile(r"(\d\d)[-./]\d\d?[-./](\d\d)(?!\d)")
 _OTHER_ZONE = re.compile(
     r"(UTC?|GMT) ?[-+] ?0?[1-9]|(?<![A-Z])([ECMP][SD]T|CES?T|BST|IST|JST|KST|AE[SD]T|LOCAL)(?![A-Z])", re.IGNORECASE
 )
@@ -171,6 +172,11 @@ class Sheet:
 
     def _puts_day_first(self, name: str) -> bool:
         texts = [text.strip() for text in self.text(name).unique().to_pylist()]
+        short = [found for found in map(_SHORT_DATE.match, texts) if found]
+        if len({found[2] for found in short}) > max(2, len({found[1] for found in short})):
+            raise BadInput(
+                f"{self.headings[name]}: dates such as {short[0][0]!r} seem to start with the year; write it in full"
+            )
         try:
             day_first = times.puts_day_first(texts, self.day_first)
         except times.AmbiguousDates as error:

@@ -286,6 +286,11 @@ def test_a_time_that_could_be_another_stops_the_file(header, cause):
         read(CLEAN.replace("start_time,peak_time,end_time", header))
 
 
+def test_a_short_year_at_the_front_is_not_taken_for_the_day():
+    with pytest.raises(BadInput, match="seem to start with the year"):
+        read(listing(*(f"14-03-{day} 10:00,C1.0,0" for day in (11, 12, 13))))
+
+
 def test_the_list_of_1996_to_2009_has_the_regions_of_the_summaries(data):
     [file] = inputs.unpacked(*inputs.listed([data / "flares/swpc_1996-2009.csv.gz"], "/none"))
     numbers = flare_tables.read_flares(file).rows["noaa_ar"].drop_null().to_numpy()
