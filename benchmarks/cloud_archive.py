@@ -112,7 +112,7 @@ def passes(planned: dict, costs: dict, table_bytes: int) -> dict:
     times = np.arange(RECORDS) // REGIONS
     sizes = np.diff(planning.task_bounds(times, estimate.Load(each, each, each), VALUES, FUNCTIONS, remote=True))
     gets = (objects + BANKS * len(sizes)) / RECORDS + stored / 2**23  # Each object that is touched, 8 MiB at a time.
-    seconds = max(each[0] + gets * REQUEST_CPU, stored / BANDWIDTH)
+    seconds = max(costs["second"]["seconds"] + gets * REQUEST_CPU, stored / BANDWIDTH)
     second = Pass(sizes.tolist(), seconds, seconds, gets, rows, 1, BANKS * 2**23 / BANDWIDTH)
     known = table_bytes + BANKS * RECORDS * LISTED_BYTES
     for budget in (10, 1):

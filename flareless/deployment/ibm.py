@@ -55,8 +55,9 @@ class _Part:
     def registry(self) -> str:
         return f"{_REGISTRIES[self.region]}.icr.io"
 
-    def _tofu(self, *arguments: str, stdout: int = 2, **variables: str) -> str:
-        variables |= {"region": self.region, "resource_group": os.environ.get("IBMCLOUD_GROUP") or "Default"}
+    def _tofu(self, *arguments: str, variables: dict[str, str] | None = None, stdout: int = programs.STDERR) -> str:
+        group = os.environ.get("IBMCLOUD_GROUP") or "Default"
+        variables = {"region": self.region, "resource_group": group} | (variables or {})
         environment = os.environ | {f"TF_VAR_{name}": value for name, value in variables.items()}
         # The provider reads the key from the environment, so it is in no command line and no state file.
         environment["IC_API_KEY"] = os.environ["IBMCLOUD_API_KEY"]
@@ -76,7 +77,7 @@ class _Part:
         return {name: item["value"] for name, item in json.loads(printed).items()}
 
     def change(self, action: str, variables: dict[str, str], *options: str) -> dict[str, str]:
-        self._tofu(action, "-auto-approve", "-input=false", *options, stdout=2, **variables)
+        self._tofu(action, "-auto-approve", "-input=false", *options, variables=variables)
         return self.outputs()
 
 

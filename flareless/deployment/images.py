@@ -13,6 +13,7 @@ from pathlib import Path
 
 from flareless.deployment import programs
 from flareless.fanout.worker import image
+from flareless.featurizing.families.banks import Bank
 from flareless.featurizing.recipe_file import read_recipes
 
 # The folder that holds infra/ and lambdas/: in a wheel, or else in the clone.
@@ -40,7 +41,7 @@ class Contents:
     def banks(self) -> list[str]:
         """The channels and filter size of each bank in these recipes and the shipped ones."""
         files = [file for path in ("paper", "gabor", *self.recipes) for file in read_recipes(path)]
-        banks = [one.filters for file in files for one in file.families.values() if one.filters is not None]
+        banks = [one.filters for file in files for one in file.families.values() if isinstance(one, Bank)]
         return sorted({f"{filters.shape[1]} {filters.shape[2]}" for filters in banks})
 
     def tag(self, architecture: str) -> str:

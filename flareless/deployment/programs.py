@@ -9,7 +9,7 @@ from typing import Any
 
 from flareless.errors import FlarelessError
 
-_STDERR = 2
+STDERR = 2
 
 
 def find(*names: str) -> str:
@@ -20,7 +20,7 @@ def find(*names: str) -> str:
     raise FlarelessError(f"deploying needs {' or '.join(names)}, and the PATH has no such program")
 
 
-def run(*command: str, advice: str = "", stdout: int = _STDERR, **options: Any) -> str:
+def run(*command: str, advice: str = "", stdout: int = STDERR, **options: Any) -> str:
     finished = subprocess.run(command, stdout=stdout, text=True, check=False, **options)
     if finished.returncode:
         step = f"{Path(command[0]).name} {command[1]}"

@@ -29,3 +29,9 @@ class SlowBytes:
 
 def die(_task):
     os.kill(os.getpid(), signal.SIGKILL)
+
+
+def kill_own_handler(_task):
+    """Its parent is the process that would post its receipt."""
+    os.kill(os.getppid(), signal.SIGKILL)
+    os._exit(0)

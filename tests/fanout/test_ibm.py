@@ -1,6 +1,7 @@
 """Lithops' real code_engine backend and our real handler, against a mock on loopback."""
 
 import os
+import uuid
 
 import pytest
 
@@ -39,8 +40,8 @@ def ibm(built, s3, worker_python, monkeypatch):
 
 
 @pytest.fixture
-def root(ibm, s3, request):
-    name = request.node.name[5:40].replace("_", "")
+def root(ibm, s3):
+    name = uuid.uuid4().hex
     s3.create_bucket(Bucket=name, CreateBucketConfiguration={"LocationConstraint": "us-south-standard"})
     return f"cos://{name}/store"
 

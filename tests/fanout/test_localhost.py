@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 import flareless
-from flareless.errors import Stopped, UsageError
+from flareless.errors import FlarelessError, Stopped, UsageError
 from flareless.fanout.budget.tariff import Tariff
 from flareless.fanout.calls import Demand, Work
 from flareless.fanout.session import Session
@@ -22,7 +22,7 @@ from flareless.store.contents import spending
 from flareless.store.store import Store
 from tests.command import command_line, run, run_json
 from tests.fanout.conftest import HMI, RECORDS, assert_same_rows, rows_of
-from tests.fanout.mischief import DiesOn, SlowBytes
+from tests.fanout.mischief import DiesOn, SlowBytes, kill_own_handler
 
 ONE_EACH = ("--records-per-task", 1)
 
@@ -189,3 +189,9 @@ def test_a_large_result_comes_back_and_a_slow_task_gets_more_time(fresh, monkeyp
             bytes(100_000)
         ]
     assert session.scheduler.calls > 1
+
+
+def test_a_call_that_leaves_no_receipt_is_reported_with_how_its_process_ended(store):
+    session, work = Session(), Work(kill_own_handler, lambda _: Demand(0, 1, 1), SlowBytes)
+    with pytest.raises(FlarelessError, match="its worker was ended by SIGKILL"), session.open(Store(store), "job"):
+        session.results("try", work, [1])

@@ -128,7 +128,7 @@ class Lambda(Cloud):
         destination = events.get("DestinationConfig", {}).get("OnFailure", {}).get("Destination", "")
         bucket = destination.partition(":s3:::")[2]
         self._failure_folders[large] = f"s3://{bucket}/aws/lambda/async/{function}"
-        found = f"{function} records why a call failed in {f's3://{bucket}' if bucket else 'no bucket'}"
+        found = f"{function} records why a call failed in {bucket or 'no bucket'}"
         yield check("failures", found, bool(bucket), self.redeploy)
         listed = prices(f"lambda_{settings['Architectures'][0]}", self.region)
         self.tariffs[large] = lambda_tariff(listed, settings["MemorySize"], settings["Timeout"], age)

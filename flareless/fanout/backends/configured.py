@@ -39,7 +39,8 @@ def _read(path: str) -> dict[str, Any]:
         raise UsageError(f"cannot read --lithops-config {path}: {error.strerror}") from None
     except (yaml.YAMLError, UnicodeDecodeError) as error:
         mark = getattr(error, "problem_mark", None)
-        raise UsageError(f"{path} is not YAML{f' at line {mark.line + 1}' if mark else ''}") from None
+        where = f" at line {mark.line + 1}" if mark else ""
+        raise UsageError(f"{path} is not YAML{where}") from None
     general = config.get("lithops") if isinstance(config, dict) else None
     if not isinstance(general, dict) or not (general.get("backend") or general.get("mode")):
         raise UsageError(f"{path} names no backend; it needs a section such as `lithops: {{backend: k8s}}`")
@@ -67,10 +68,10 @@ class Configured(Backend):
             raise FlarelessError(self._without_secrets(f"Lithops could not {doing}: {error!r}")) from None
 
     def _without_secrets(self, text: str) -> str:
-        for section in self._config.values():
-            for name, value in section.items() if isinstance(section, dict) else ():
-                if isinstance(value, str) and len(value) > 3 and any(word in str(name) for word in _SECRET_WORDS):
-                    text = text.replace(value, "…")
+        sections = [section for section in self._config.values() if isinstance(section, dict)]
+        for name, value in (item for section in sections for item in section.items()):
+            if isinstance(value, str) and len(value) > 3 and any(word in str(name) for word in _SECRET_WORDS):
+                text = text.replace(value, "…")
         return text
 
     def checks(self, root: str) -> Iterator[Check]:
