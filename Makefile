@@ -16,17 +16,17 @@ option = $(if $(2),--$(1) $(call quote,$(2)))
 paths = $(if $(shell test -e $(call quote,$(1)) && echo one),$(call quote,$(1)),$(1))
 INGEST = $(BIN)/flareless ingest --store $(call quote,$(STORE))
 
-.PHONY: help install demo featurize jonas bobra paper-tables model test lint bench bench-commands bench-scale bench-skill
+.PHONY: help install demo featurize jonas bobra paper-tables test lint bench bench-commands bench-scale
 help:
 	@echo 'make demo        the whole pipeline on a simulated Sun'
 	@echo 'make featurize   images to features: STORE IMAGES CALIBRATION FEATURES RECIPE MASK BACKEND BUDGET'
 	@echo 'make jonas       Jonas et al. on STORE; KEYWORDS, FLARES and REGIONS are ingested first'
 	@echo 'make bobra       Bobra and Couvidat, likewise, with CATALOGUE'
-	@echo 'make model       rebuild the forecaster that ships with the package'
+	@echo 'make model       rebuild the forecaster that ships with the package; make model-card to score it beside NOAA'
 	@echo 'make deploy      set up a cloud, and make destroy to remove it; see docs/aws.md and docs/ibm.md'
 	@echo 'make test        the tests; make lint for ruff, mypy and the import rules'
 	@echo 'make check-install   every command from a wheel and from a git URL, outside the clone'
-	@echo 'make bench       our speed beside the peers (ONLY=kernel, say); bench-commands, -scale and -skill take longer'
+	@echo 'make bench       our speed beside the peers (ONLY=kernel, say); bench-commands and bench-scale take longer'
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -65,16 +65,6 @@ paper-tables: install
 jonas bobra: paper-tables
 	$(BIN)/flareless reproduce $@ --store $(call quote,$(STORE)) $(call option,folds,$(FOLDS))
 
-# The shipped model speaks today's flux scale, so it needs a list with B flares, some of which become C.
-ALL_FLARES ?= $(DATA)/flares/swpc_2010-2025.csv.gz
-model: install
-	rm -rf stores/model
-	$(BIN)/flareless ingest --store stores/model keywords $(call paths,$(KEYWORDS))
-	$(BIN)/flareless ingest --store stores/model regions $(call paths,$(REGIONS))
-	$(BIN)/flareless ingest --store stores/model flares $(call paths,$(ALL_FLARES))
-	$(BIN)/flareless train --store stores/model --end 2014-06-01 --scale science \
-		--out flareless/forecasting/shipped_model.json
-
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest
 
@@ -89,5 +79,5 @@ bench: $(VENV)/.bench
 
 -include forecast.mk infra/deploy.mk tests/install/install.mk
 
-bench-commands bench-scale bench-skill: bench-%: $(VENV)/.bench
+bench-commands bench-scale: bench-%: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.$* $(ONLY)

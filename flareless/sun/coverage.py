@@ -67,6 +67,8 @@ class Covered:
     def limits(self) -> str:
         """What is left out, in words. It is empty if every flare of C1.0 and above is covered, with its region."""
         words = []
+        if self.reach == {ANY_REGION}:
+            return f"regions only for {goes.class_name(self.floor)} and above"
         if self.floor > goes.C1:
             words.append(f"only {goes.class_name(self.floor)} and above")
         if self.ceiling < np.inf:

@@ -137,7 +137,7 @@ def ingest(
         batch = Batch()
         keywords.read_files(files, batch, layout, day_first, nrt)
     else:
-        batch = _read_each(kind, files, _reader(kind, layout, day_first, facts))
+        batch = _read_each(kind, files, _reader(kind, layout, day_first, facts, nrt))
     counts, rejected = _counts(kind, batch)
 
     Store.open(main.root, create=True, simulated=main.simulated)
@@ -186,7 +186,7 @@ def _destination(root: str, of_simulated_sun: bool) -> Store:
 
 
 def _reader(
-    kind: str, layout: Layout, day_first: bool | None, facts: ListFacts
+    kind: str, layout: Layout, day_first: bool | None, facts: ListFacts, nrt: bool
 ) -> Callable[[InputFile, Batch], list[str]]:
     def read(file: InputFile, batch: Batch) -> list[str]:
         if kind == "sunspots":
@@ -196,6 +196,7 @@ def _reader(
         if kind == "calibration":
             return aia_response.add_calibration(read_sheet(file, layout, day_first), batch)
         if kind == "regions":
+            keywords.check_series(file, nrt)
             return region_map.add_map(read_sheet(file, layout, day_first), batch)
         listed = flare_tables.read_flares(file, layout, day_first, facts.scale)
         flare_sources.add_file(batch, file, listed, facts)
