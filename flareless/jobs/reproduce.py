@@ -122,8 +122,9 @@ def _jonas(store: Store, period: tuple[int, int]) -> Iterator[Experiment]:
     for horizon in (24, 2):
         yield {"horizon": horizon, "features": _KEYWORD_SETS, "model": ["ridge", "lasso"]}
         yield {"horizon": horizon, "features": _KEYWORD_SETS, "protocol": "paper"}
-        yield {"horizon": horizon, "features": "physical", "model": ["ridge", "lasso", "rff"]}
-        yield {"horizon": horizon, "features": page.DECAY_SETS, "model": "lasso"}
+        # A HARP's records within an hour are nearly alike, so the two side experiments take one of them.
+        yield {"horizon": horizon, "features": "physical", "model": ["ridge", "rff"], "every": "1h"}
+        yield {"horizon": horizon, "features": page.DECAY_SETS, "model": "lasso", "every": "1h"}
         if images:
             yield {"horizon": horizon, "features": ["physical+history", *combined], "protocol": "paper"}
 
