@@ -18,7 +18,7 @@ from flareless.store.schemas import DAY
 from flareless.store.store import Store
 from flareless.sun.slots import Selection
 
-FLARE_DAYS, SUMMARY_DAYS = 400, 30
+FLARE_DAYS, SUMMARY_DAYS = 200, 30
 
 _LONGEST_GAP_DAYS = 14
 _PATIENCE = Patience(timeout=20, retries=1, pause=1)

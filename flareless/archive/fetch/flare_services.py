@@ -75,7 +75,8 @@ class Swpc:
         recent = spans.overlap(wanted, [(times.now() - noaa.RECENT, NEVER)])
         for listed, reach in self._recent if recent else ():
             answer.take(listed, reach, wanted)
-        files, answer.failed = self._noaa.archived("events", spans.without(wanted, answer.given), b"edited events")
+        past = spans.without(wanted, [*answer.given, (times.now() // DAY * DAY, NEVER)])
+        files, answer.failed = self._noaa.archived("events", past, b"edited events")
         for listed, reach in _read_days(files) if files else ():
             answer.take(listed, reach, wanted)
         if recent and not self._recent:

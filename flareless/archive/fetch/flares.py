@@ -58,12 +58,12 @@ class FlareFetch:
                 for service in self._services:
                     asked = spans.overlap(wanted, self._unsettled[service.name])
                     answer = self._ask(service, month, asked, tally) if asked else Answer()
-                    wanted = spans.without(wanted, [*answer.vouched, *self._held[service.name]])
+                    wanted = _long(spans.without(wanted, [*answer.vouched, *self._held[service.name]]))
                     unanswered = spans.overlap(unanswered, answer.failed)
                 unknown += wanted
                 failed += spans.overlap(wanted, unanswered)
                 bar.update(spans.day_count(whole))
-        _report(_long(unknown), _long(failed), tally)
+        _report(spans.union(unknown), failed, tally)
 
     def _ask(self, service: FlareService, month: str, wanted: list[Span], tally: Tally) -> Answer:
         try:
@@ -90,7 +90,7 @@ class FlareFetch:
 
 
 def _long(gaps: Sequence[Span]) -> list[Span]:
-    """No list is quite up to the minute."""
+    """No list is quite up to the minute. A gap of minutes stays unknown, but is not worth another service's time."""
     return [(start, end) for start, end in spans.union(gaps) if end - start > HOUR]
 
 
