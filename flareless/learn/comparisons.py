@@ -36,11 +36,11 @@ def fitting(store: Store, name: str) -> list[str]:
         return [name]
     of_kind = [one for one in recipes.stored(store) if one.family == kind and not one.superseded]
     every_name = [own for one in of_kind for own in one.names]
-    labels = [
-        matching[0] if every_name.count(matching[0]) == 1 else one.hash[:8]
-        for one in of_kind
-        if (matching := fnmatch.filter(one.names, pattern))
-    ]
+    labels = []
+    for one in of_kind:
+        matching = fnmatch.filter(one.names, pattern)
+        if matching:  # A name that two recipes share picks neither, so those go by their hashes.
+            labels.append(matching[0] if every_name.count(matching[0]) == 1 else one.hash[:8])
     if not labels:
         raise FlarelessError(f"no recipe fits {name}; the store's are: {', '.join(every_name) or 'none'}")
     return [f"{kind}@{label}" for label in sorted(labels, key=lambda label: re.sub(r"\d+", _padded, label))]

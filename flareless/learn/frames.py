@@ -31,7 +31,8 @@ class Rows(rendering.Tabular):
 
     def __init__(self, study: Study) -> None:
         dataset = study.dataset
-        if (size := 8 * len(dataset) * len(dataset.names)) > MAX_BYTES:
+        size = 8 * len(dataset) * len(dataset.names)
+        if size > MAX_BYTES:
             raise FlarelessError(
                 f"these rows take {size / 2**30:.0f} GB, and the limit is {MAX_BYTES >> 30} GB; take a shorter period, "
                 "or write them to a file with `flareless export dataset`"

@@ -86,7 +86,9 @@ class Study:
             past = RecentPast(window, dataset.records, self.dataset.records)
         levels = self._levels() if for_ordinal and self.has_harps else self.label[:, None]
         values = dataset.matrix(magnitudes=for_ordinal)
-        return Examples(values, levels, tuple(dataset.names), past, past.own if past else None)
+        del dataset
+        pa.default_memory_pool().release_unused()
+        return Examples(values, levels, tuple(self.dataset.names), past, past.own if past else None)
 
     def _levels(self) -> Array:
         harps, time, target = self.dataset.column("harpnum"), self.dataset.column("time"), self.settings.target

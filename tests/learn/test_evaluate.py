@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 
 import flareless
+from flareless.learn.data.dataset import kept_records
 from flareless.learn.engines import choose, distributed
+from flareless.store import columns, schemas
 from flareless.store.contents import results
 from flareless.store.store import Store
 from tests.command import run_json
-from tests.rows import write_rows
+from tests.rows import FIRST, write_rows
 
 REFERENCE = {
     24: (22_815, {"physical": (0.734, 0.401), "history": (0.665, 0.355), "physical+history": (0.740, 0.417)}),
@@ -98,3 +100,11 @@ def test_sunspot_classes_are_a_family(data, real_store, tmp_path):
     flareless.ingest("sunspots", data / "sunspots/regions_1996-2019.csv.gz", store=store)
     result = flareless.evaluate("sunspots", store=store, every="12h", folds=5, end="2014-06-01")
     assert result.metrics["roc_auc"]["mean"] > 0.85 and result.results[0]["coefficients"]["sunspots_delta"]["mean"] > 0
+
+
+def test_an_impossible_keyword_that_a_store_already_holds_is_left_out(store):
+    opened = Store.open(store, create=True)
+    cells = {"harpnum": [1, 2], "time": [FIRST, FIRST], "usflux": [1e22, 1e38]}
+    opened.add(schemas.RECORDS, columns.build(schemas.RECORDS.schema, cells))
+    kept, rejected = kept_records(opened, schemas.ALL_TIME, schemas.PARAMETERS)
+    assert (kept["usflux"].to_pylist(), rejected) == ([1e22], 1)

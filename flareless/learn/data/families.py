@@ -168,8 +168,6 @@ class OwnColumns(Columns):
         _write_columns(columns.take(self.own.rows, self.own.rows_for(records)), self.names, out)
 
 
-Family = Columns
-
 # The families that are worked out from the store's tables. A new one is a class above, and a line here.
 _FROM_TABLES = {"physical": Physical.of, "history": History.of, "sunspots": Sunspots.of}
 

@@ -43,9 +43,10 @@ class Engines:
 
     def problem(self, features: str, model: Model) -> Problem:
         settings, columns = self.study.settings, self.study.dataset.columns_of(features)
+        window = Grid.of(settings.window, settings.window_step)
         if settings.max_rows:
             model = dataclasses.replace(model, most_rows=settings.max_rows)
-        elif window := Grid.of(settings.window, settings.window_step):
+        elif window:
             fitting = max(_WINDOW_VALUES // (window.steps * (len(columns) + 1)), 1000)
             model = dataclasses.replace(model, most_rows=min(fitting, model.most_rows or fitting))
         penalties = settings.penalties if settings.penalties and model.storable else model.penalties_for(len(columns))

@@ -32,11 +32,15 @@ class InMemory:
         block[:, width:] = self._extras[rows]
         return block
 
+    def _both_sides(self, rows: slice) -> tuple[Array, Array]:
+        block = self._block(rows)
+        return block, block
+
     @functools.cached_property
     def _moments(self) -> Array:
         width = self._values.shape[1] + self._extras.shape[1]
         sums = moments.Sums(self.folds.members(), (width, width))
-        sums.add(self.folds.unit, lambda rows: (block := self._block(rows), block))
+        sums.add(self.folds.unit, self._both_sides)
         by_fold = sums.total().reshape(len(self.folds), -1, width, width)
         for fold, parts in enumerate(by_fold):
             for part in parts:

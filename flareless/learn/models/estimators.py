@@ -7,6 +7,7 @@ import inspect
 import os
 import re
 import runpy
+import sys
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -33,7 +34,7 @@ def from_file(given: str, raw: bool = False) -> Model:
     file, name = Path(os.path.expanduser(found[1])), found[2]
     if not file.is_file():
         raise UsageError(f"--model: there is no file {file}")
-    contents = _guarded(f"{file} does not run", lambda: runpy.run_path(str(file), run_name="flareless_user_model"))
+    contents = _guarded(f"{file} does not run", lambda: _run(file))
     made = [key for key, value in contents.items() if hasattr(value, "fit") and not inspect.isclass(value)]
     if name is None and len(made) == 1:
         name = made[0]
@@ -44,6 +45,16 @@ def from_file(given: str, raw: bool = False) -> Model:
         estimator = _guarded(f"{name}() in {file} failed", estimator)
     digest = hashlib.sha256(file.read_bytes()).hexdigest()[:12]
     return from_object(estimator, name, raw, f" from {file.name} (SHA-256 {digest})")
+
+
+def _run(file: Path) -> dict[str, Any]:
+    """The file's names. Like any script, it can import the modules beside it."""
+    folder = str(file.resolve().parent)
+    sys.path.insert(0, folder)
+    try:
+        return runpy.run_path(str(file), run_name="flareless_user_model")
+    finally:
+        sys.path.remove(folder)
 
 
 def from_object(estimator: Any, name: str | None = None, raw: bool = False, origin: str = "") -> Model:

@@ -74,19 +74,19 @@ def _argmax(values: Any) -> int:
     best = _rank(best)
     for at in range(len(bits)):
         place = max(place, np.int32(at) if bits[at] == best else np.int32(0))
-    return place
+    return int(place)
 
 
 @_compiled
 def _optimise(columns: Any, kernel: Any, ready: Any, limits: Any, duals: Any, residual: Any) -> float:
-    """Move the duals, within their `limits` (2, rows), until no pair can gain. Returns the intercept.
+    """Move the duals, within their `limits` (2, rows), until no pair can gain. Returns the intercept, or NaN.
 
     `residual` is each label less the kernel's sum, and is kept so. `ready` marks the kernel's rows that are filled.
     """
     rows, zero = len(duals), np.float32(0)
     rising, falling = np.where(duals < limits[1], zero, _BARRED), np.where(duals > limits[0], zero, _BARRED)
     merit = np.empty(rows, np.float32)
-    for _ in range(1000 * rows):
+    for _ in range(100 * rows + 100_000):
         for at in range(rows):
             merit[at] = residual[at] + rising[at]
         up = _argmax(merit)
@@ -118,7 +118,7 @@ def _optimise(columns: Any, kernel: Any, ready: Any, limits: Any, duals: Any, re
         for at in range(rows):
             residual[at] -= moved * (of_up[at] - of_down[at])
     else:
-        raise ArithmeticError("the support vector machine did not converge")
+        return np.nan
     return ((residual + rising).max() + (residual - falling).min()) / 2
 
 
@@ -155,6 +155,8 @@ class Machine:
             residual[:] = signs - (signs - residual) * previous / penalty
             with self._in_use:
                 intercept = _optimise(self._columns, self._kernel, self._ready, limits / penalty, duals, residual)
+            if np.isnan(intercept):
+                raise FlarelessError(f"svm does not converge at a penalty of {penalty:g}; give a larger one")
             support = np.flatnonzero(duals)
             functions.append(Kernel(self._sample.x[support], duals[support], float(intercept)))
         return functions

@@ -69,7 +69,8 @@ def _keep(store: Store, folder: str, scores: Mapping[str, Any]) -> None:
 def _kept(store: Store, folder: str, field: str) -> Iterator[dict[str, Any]]:
     for key in store.keys(folder):
         try:
-            if not isinstance(scores := store.read_json(key), dict) or field not in scores:
+            scores = store.read_json(key)
+            if not isinstance(scores, dict) or field not in scores:
                 raise damaged(store.uri(key), "it holds no scores")
         except StorageError as error:
             progress.log.warning("Left out: %s", error)

@@ -103,10 +103,24 @@ def test_a_random_model_gives_the_same_result_twice(sun):
 def test_a_model_in_a_file_is_kept_as_its_description(sun, tmp_path):
     file = tmp_path / "my models+1" / "mine.py"
     file.parent.mkdir()
-    for c in (0.5, 2):
-        file.write_text(f"from sklearn.linear_model import LogisticRegression\nmine = LogisticRegression(C={c})\n")
-        result = run_json("evaluate", "--store", sun, "--folds", 2, "--model", "ridge", "--model", f"{file}:mine")
-    assert result["differences"][0]["of"] == "physical+history mine"
+    file.with_name("my_parts.py").write_text("from sklearn.linear_model import LogisticRegression\n")
+    file.write_text("from my_parts import LogisticRegression\nmine = LogisticRegression(C=0.5)\n")
+    result = run_json(
+        "evaluate",
+        "--features",
+        "physical",
+        "--store",
+        sun,
+        "--folds",
+        2,
+        "--model",
+        "ridge",
+        "--model",
+        f"{file}:mine",
+    )
+    file.write_text(file.read_text().replace("0.5", "2"))
+    flareless.evaluate("physical", store=sun, folds=2, model=["ridge", f"{file}:mine"])
+    assert result["differences"][0]["of"] == "physical mine"
     kept = [one["settings"]["estimators"]["mine"] for one in results.load(Store.open(sun))[-2:]]
     assert kept[0].startswith("LogisticRegression(C=0.5) from mine.py") and "C=2" in kept[1]
     assert str(tmp_path) not in json.dumps(result)

@@ -5,10 +5,11 @@ import pydantic
 import pytest
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.svm import SVC
 
 from flareless.learn.engines.by_rows import ByRows
 from flareless.learn.folds import TEST, Folds, deal
-from flareless.learn.models import fourier, ordinal, training
+from flareless.learn.models import fourier, ordinal, svm, training
 from flareless.learn.models.base import Problem, Sample
 from flareless.learn.models.predictor import Predictor
 from flareless.learn.models.registry import MODELS
@@ -98,3 +99,25 @@ def test_groups_are_dealt_whole_with_the_flaring_ones_spread_evenly():
     parts = deal(group, group < 30)
     assert (parts.reshape(40, 4) == parts[::4, None]).all()
     assert np.bincount(parts[group < 30]).tolist() == [8] * 5
+
+
+@pytest.mark.parametrize("penalty", [0.1, 30])
+def test_the_ordinal_fit_is_a_logistic_fit_on_stacked_rows(penalty):
+    values, labels, _, _ = rows()
+    x = values[:, :2] / [1e22, 1]
+    weights, intercepts = ordinal.fit(x, labels[:, :2], penalty)
+    stacked = np.vstack([np.c_[x, np.full(len(x), 1e3 * level)] for level in (0, 1)])
+    peer = LogisticRegression(C=1 / (2 * penalty), solver="newton-cholesky", tol=1e-10)
+    peer.fit(stacked, labels[:, :2].T.ravel())
+    np.testing.assert_allclose([*weights, intercepts[0]], [*peer.coef_[0, :2], *peer.intercept_], atol=0.02)
+
+
+@pytest.mark.parametrize("width", [1, 13])
+def test_each_svm_of_a_path_is_libsvms(width):
+    random, penalties = np.random.default_rng(width), [4, 1, 0.01]
+    x = random.normal(size=(400, width)).round(1)  # Rounded, so that some rows are copies.
+    label, part = x[:, 0] + random.normal(size=400) > 1.5, np.arange(400) % 3
+    path = svm.Machine(Sample(x, label[:, None], np.ones(400), part, seed=0)).fit(0, penalties)
+    for penalty, fitted in zip(penalties, path, strict=True):
+        peer = SVC(C=1 / penalty, gamma=1 / width, class_weight="balanced", tol=1e-6).fit(x[part > 0], label[part > 0])
+        assert np.abs(fitted.score(x) - peer.decision_function(x)).mean() < 0.01
