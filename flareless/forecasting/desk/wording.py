@@ -35,8 +35,9 @@ def minute(time: str) -> str:
 
 
 def name(entry: Entry) -> str:
-    if entry["noaa_ar"]:
-        return str(entry["noaa_ar"])
+    """A model of HARPs alone gives no NOAA regions, and a HARP then goes by the first that it holds."""
+    if entry["noaa_ars"]:
+        return str(entry["noaa_ars"][0]) + ("+" if len(entry["noaa_ars"]) > 1 else "")
     return f"HARP {entry['harpnum']}" if entry["harpnum"] else "Full disk"
 
 
@@ -78,11 +79,11 @@ def caveats(forecast: Forecast, outlook: Outlook) -> list[str]:
 
 
 def _names(entries: list[Entry], outlook: Outlook) -> str:
-    names = [name(entry) for entry in entries if not entry["harpnum"]]
+    names = [name(entry) for entry in entries if entry not in outlook["unnumbered"]]
     regions = [name(entry) for entry in outlook["regions"]]
     if len(regions) > 1 and set(regions) <= set(names):
         names = [*(one for one in names if one not in regions), "Every NOAA region"]
-    harps = [name(entry) for entry in entries if entry["harpnum"]]
+    harps = [name(entry) for entry in entries if entry in outlook["unnumbered"]]
     return ", ".join(names + (harps if len(harps) < 4 else [f"{len(harps)} HARPs with no NOAA number"]))
 
 
