@@ -42,9 +42,9 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "?", text)
 
 
-def table(rows: Sequence[Sequence[str]], gap: int = 2) -> Iterator[str]:
+def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ((" " * gap).join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def template(module_file: str, name: str, filters: Mapping[str, Any]) -> Any:

@@ -49,7 +49,9 @@ def _about(forecast: Forecast, target: Target) -> str:
 
 
 def as_json(forecast: Forecast) -> str:
-    return json.dumps(vars(forecast)) + "\n"
+    """Each row says whether it is in-sample, so that `verify` can tell from the rows alone."""
+    rows = [row | {"in_sample": target.get("in_sample", False)} for target, own in forecast.with_rows() for row in own]
+    return json.dumps(vars(forecast) | {"forecasts": rows}) + "\n"
 
 
 def as_scoreboard(forecast: Forecast) -> str:

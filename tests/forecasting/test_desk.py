@@ -10,8 +10,10 @@ import pytest
 from flareless import FlarelessError
 from flareless.forecasting.desk import charts
 from flareless.forecasting.result import IN_SAMPLE, Forecast
+from flareless.forecasting.verification import readers
 from flareless.forecasting.writers import WRITERS
 from flareless.sun import times
+from flareless.tables.inputs import InputFile
 
 NOW = "2017-09-06T00:00:00Z"
 HOSTILE = "<img src=x onerror=alert(1)>"
@@ -110,6 +112,15 @@ def test_the_csv_adds_columns_only_when_asked(forecast):
     assert WRITERS["csv"](dataclasses.replace(forecast, by="harp", days=1)).startswith(
         "issue_time,harpnum,goes_class,horizon_h,probability,flux_scale,series,basis,noaa_ars,age_h,notes\n"
     )
+
+
+@pytest.mark.parametrize("format", ["csv", "json", "scoreboard"])
+def test_verify_reads_every_file_back_with_its_mark_and_its_scale(forecast, format):
+    content = WRITERS[format](forecast).encode()
+    rows = readers.read([InputFile("f", len(content), 0, content)], readers.LAYOUT, None).rows.to_pandas()
+    assert len(rows) == 90 and rows["in_sample"].all() and set(rows["scale"]) == {"science"}
+    (row,) = rows.query("target == -12673 and least == 1e-5 and lead == 48").itertuples()
+    assert (times.spell(row.time), row.probability) == ("2017-09-08T00:00:00Z", pytest.approx(0.82 * 0.8))
 
 
 def test_a_scoreboard_submission_has_a_window_for_each_day(forecast):

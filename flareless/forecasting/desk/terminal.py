@@ -49,7 +49,7 @@ def _of_outlook(forecast: Forecast, outlook: Outlook) -> Iterator[str]:
         rows.append(["  NOAA's", "", "", *theirs, "", ""])
     yield f"The chance of each class or above, in days of 24 h from {wording.minute(disk['issue_time'])} UTC:"
     yield ""
-    yield from rendering.table(rows + [_row(entry, windows) for entry in shown], gap=1 if len(windows) > 5 else 2)
+    yield from rendering.table(rows + [_row(entry, windows) for entry in shown])
     yield ""
     yield from _other_horizons(forecast)
     for entry in [disk, *shown[:_EXPLAINED]]:
