@@ -10,7 +10,6 @@ from typer.core import TyperCommand
 
 from flareless import rendering
 from flareless.cli import options as o
-from flareless.cli import text
 from flareless.cli.call import call
 from flareless.forecasting.verification import wording
 from flareless.forecasting.verification.wording import task_name
@@ -21,7 +20,14 @@ _SHOWN = {"bss": "Brier skill", "roc_auc": "ROC area", "tss": "TSS"}
 
 
 def figures(metrics: Mapping[str, Any], names: Sequence[str], sign: str = "") -> list[str]:
-    return [text.figure(metrics[name], f"{{mean:{sign}.3f}} [{{low:.3f}}, {{high:.3f}}]") for name in names]
+    return [_figure(metrics[name], f"{sign}.3f") for name in names]
+
+
+def _figure(metric: Mapping[str, Any], style: str) -> str:
+    if metric["mean"] is None:
+        return "undefined"
+    interval = "" if metric["low"] is None else f" [{metric['low']:.3f}, {metric['high']:.3f}]"
+    return f"{metric['mean']:{style}}{interval}"
 
 
 class _SeveralAgainst(TyperCommand):

@@ -50,7 +50,7 @@ def _about(forecast: Forecast, target: Target) -> str:
 
 def as_json(forecast: Forecast) -> str:
     """Each row says whether it is in-sample, so that `verify` can tell from the rows alone."""
-    rows = [row | {"in_sample": target.get("in_sample", False)} for target, own in forecast.with_rows() for row in own]
+    rows = [row | {"in_sample": target["in_sample"]} for target, own in forecast.with_rows() for row in own]
     return json.dumps(vars(forecast) | {"forecasts": rows}) + "\n"
 
 
@@ -75,13 +75,13 @@ def as_scoreboard(forecast: Forecast) -> str:
     # These two keys are ours, for `verify`. A live forecast of today's classes goes to the Scoreboard without them.
     if submission["mode"] == "historical" or forecast.model["flux_scale"] != goes.SCIENCE:
         submission["flux_scale"] = forecast.model["flux_scale"]
-    if any(target.get("in_sample") for target in forecast.targets):
+    if any(target["in_sample"] for target in forecast.targets):
         submission["in_sample"] = True
     return json.dumps({"forecast_submission": submission}, indent=1) + "\n"
 
 
 def _region_ids(target: Target) -> list[dict[str, Any]]:
-    numbers = [target["noaa_ar"]] if target.get("noaa_ar") else target["noaa_ars"]
+    numbers = [target["noaa_ar"]] if target["noaa_ar"] else target["noaa_ars"]
     ids = [{"type": "NOAA", "number": number} for number in numbers]
     if target["harpnum"] is not None:
         ids.append({"type": "HARP", "number": target["harpnum"]})
@@ -90,7 +90,7 @@ def _region_ids(target: Target) -> list[dict[str, Any]]:
 
 def _windows(target: Target, rows: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
     issued = times.parse(target["issue_time"])
-    for (lead, hours), classes in itertools.groupby(rows, lambda row: (row.get("lead_h", 0), row["horizon_h"])):
+    for (lead, hours), classes in itertools.groupby(rows, lambda row: (row["lead_h"], row["horizon_h"])):
         start = issued + lead * HOUR
         yield {
             "prediction_window": {"start_time": times.spell(start), "end_time": times.spell(start + hours * HOUR)},
@@ -100,7 +100,7 @@ def _windows(target: Target, rows: list[dict[str, Any]]) -> Iterator[dict[str, A
 
 def _chance(row: dict[str, Any]) -> dict[str, Any]:
     chance = {"class": f"{row['goes_class']}+", "probability": row["probability"]}
-    if row.get("low") is not None:
+    if row["low"] is not None:
         chance["uncertainty"] = round((row["high"] - row["low"]) / 2, 6)
     return chance
 

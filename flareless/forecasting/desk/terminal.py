@@ -74,7 +74,7 @@ def _row(entry: Entry, windows: list[tuple[int, str]]) -> list[str]:
 
 def _other_horizons(forecast: Forecast) -> Iterator[str]:
     for target, rows in itertools.islice(forecast.with_rows(), 1):
-        if target["harpnum"] is None and not target.get("noaa_ar"):
+        if target["harpnum"] is None and not target["noaa_ar"]:
             for hours, chances in itertools.groupby(rows, lambda row: row["horizon_h"]):
                 if hours != 24:
                     listed = ", ".join(f"{row['goes_class']}+ {percent(row['probability'])}" for row in chances)
@@ -94,11 +94,11 @@ def _of_rows(forecast: Forecast) -> Iterator[str]:
     marks = {note: str(number) for number, note in enumerate(notes, 1)}
     lines = [["UTC", "HARP", "NOAA", "Hours", *(f"{letter}+" for letter in wording.CLASSES), "Age", "Notes"]]
     for target, rows in forecast.with_rows():
-        numbers = [target["noaa_ar"]] if target.get("noaa_ar") else target["noaa_ars"]
+        numbers = [target["noaa_ar"]] if target["noaa_ar"] else target["noaa_ars"]
         regions = textwrap.shorten(" ".join(map(str, numbers)), 19, placeholder="…")
         if not numbers and not target["harpnum"]:
             regions = "full disk"
-        for (lead, hours), chances in itertools.groupby(rows, lambda row: (row.get("lead_h", 0), row["horizon_h"])):
+        for (lead, hours), chances in itertools.groupby(rows, lambda row: (row["lead_h"], row["horizon_h"])):
             lines.append(
                 [
                     *(wording.minute(target["issue_time"]), str(target["harpnum"] or ""), regions),

@@ -62,13 +62,3 @@ class Scored:
         if ranking.defined:
             roc = intervals.plain([metrics.RECALLS, ranking.curves(metrics.RECALLS)[0]])
         return {"reliability": reliability, "roc": {"recall": roc[0], "false_alarm_rate": roc[1]}}
-
-
-ROTATION = 27 * 86_400_000
-
-
-def score(p: Array, label: Array, blocks: Array, baselines: dict[str, Array], threshold: float) -> dict[str, Any]:
-    ours = Scored(p, label, blocks, threshold)
-    others = {name: Scored(baseline, label, blocks, threshold) for name, baseline in baselines.items()}
-    compared = {name: {"metrics": one.estimate.summary(), "gain": ours.less(one)} for name, one in others.items()}
-    return ours.summary() | ours.curves() | {"baselines": compared}

@@ -61,7 +61,6 @@ def threshold(verified: Mapping[str, Any]) -> str:
 
 def missed(scores: Mapping[str, Any]) -> str:
     counts = scores["missed"]
-    return (
-        f"{counts['without_forecast'] + counts['without_region']:,} of {counts['flares']:,} flares had no regional "
-        f"forecast ({counts['without_region']:,} of them have no NOAA region)"
-    )
+    without = counts["without_forecast"] + counts["without_region"]
+    unplaced = f" ({counts['without_region']:,} of them with no NOAA region)" if counts["without_region"] else ""
+    return f"{without:,} of {counts['flares']:,} flares had no regional forecast{unplaced}"
