@@ -4,7 +4,7 @@ import pandas as pd
 
 import flareless
 from flareless.archive.fetch import http
-from flareless.store import schemas, tables
+from flareless.store import parts, schemas
 from flareless.store.store import Store
 from flareless.sun import regions, times
 from tests.services import NRT, HekServer, JsocServer, NoaaServers
@@ -53,4 +53,4 @@ def test_a_forecaster_lives_through_outages(real, data, tmp_path, monkeypatch):
     assert flareless.status(store=store.root).near_real_time["gaps"] == []
     # The store grows with the data, and not with the number of runs.
     assert len(store.table(schemas.FLARES)) < 1.1 * len(noaa.flares)
-    assert len(store.keys("tables")) + len(store.near_real_time.keys("tables")) < 12 * tables.MOST_SMALL_PARTS
+    assert len(store.keys("tables")) + len(store.near_real_time.keys("tables")) < 12 * parts.MOST_SMALL_PARTS
