@@ -7,7 +7,6 @@ import dataclasses
 import importlib.metadata
 import itertools
 import math
-import operator
 import os
 from collections import Counter
 from collections.abc import Sequence
@@ -190,11 +189,9 @@ def _score(
 
 def _best_on_test_parts(engines: Engines, problem: Problem, scorer: Scorer) -> Problem:
     """The papers' choice: the one penalty with the best mean peak TSS. It has seen the test parts."""
-    candidates, skills = [dataclasses.replace(problem, penalties=(penalty,)) for penalty in problem.penalties], []
-    for candidate in candidates:
-        batches = engines.fit(dataclasses.replace(candidate, validate=False))
-        skills.append(scorer.peak_tss(map(operator.itemgetter(0), batches)))
-    return candidates[int(np.argmax(np.nan_to_num(skills, nan=-1)))]
+    candidates = [dataclasses.replace(problem, penalties=(penalty,), validate=False) for penalty in problem.penalties]
+    skills = scorer.mean_peak_tss(len(candidates), engines.test_scores(candidates))
+    return dataclasses.replace(candidates[int(np.argmax(np.nan_to_num(skills, nan=-1)))], validate=True)
 
 
 def _described(study: Study, problem: Problem, fits: Sequence[Fit], skill: Skill) -> dict[str, Any]:

@@ -75,11 +75,14 @@ def test_a_result_does_not_depend_on_its_company_and_is_kept(store):
     assert not results.load(Store.open(store))[0]["current"]
 
 
-def test_the_papers_protocol_takes_the_penalty_that_is_best_on_the_test_parts(store):
+@pytest.mark.parametrize("top", [None, 20])
+def test_the_papers_protocol_takes_the_penalty_that_is_best_on_the_test_parts(store, top):
     write_rows(store)
     penalties = [1, 1e3, 1e6]
-    each = [flareless.evaluate(store=store, folds=6, penalty=one).metrics["peak_tss"]["mean"] for one in penalties]
-    paper = flareless.evaluate(store=store, folds=6, penalty=penalties, protocol="paper")
+    each = [
+        flareless.evaluate(store=store, folds=6, top=top, penalty=one).metrics["peak_tss"]["mean"] for one in penalties
+    ]
+    paper = flareless.evaluate(store=store, folds=6, top=top, penalty=penalties, protocol="paper")
     assert paper.metrics["peak_tss"]["mean"] == pytest.approx(max(each)) and len(set(each)) == 3
 
 

@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +17,7 @@ from flareless.learn.data.windows import Grid
 from flareless.learn.engines.by_rows import ByRows
 from flareless.learn.engines.distributed import Distributed
 from flareless.learn.engines.in_memory import InMemory
+from flareless.learn.folds import TEST
 from flareless.learn.models import preparation
 from flareless.learn.models.base import Fit, Model, Problem
 from flareless.learn.models.training import Examples
@@ -68,13 +69,31 @@ class Engines:
 
     def fit(self, problem: Problem) -> Iterator[tuple[Array, list[Fit]]]:
         """Scores (folds, rows) and fits, some folds at a time so that they take little memory."""
-        engine, count = self._engine(problem), len(self.study.folds)
+        engine = self._engine(problem)
         if isinstance(engine, Distributed):
             yield engine.fit(problem)
+        else:
+            yield from (engine.fit(problem, folds) for folds in self._batches(1))
+
+    def test_scores(self, candidates: Sequence[Problem]) -> Iterator[list[tuple[int, int, Array]]]:
+        """Lists of a candidate's number, a fold's number and the scores of that fold's test rows."""
+        engine, folds = self._engine(candidates[0]), self.study.folds
+        if isinstance(engine, InMemory):
+            for some in self._batches(len(candidates) * self.study.settings.test_share):
+                by_fold = enumerate(engine.test_scores(candidates, some), some.start)
+                yield [(number, fold, own) for fold, scores in by_fold for number, own in enumerate(scores)]
             return
-        size = math.ceil(count / math.ceil(count * len(self.study.dataset) / _SCORES_AT_ONCE))
-        for first in range(0, count, size):
-            yield engine.fit(problem, slice(first, first + size))
+        for number, candidate in enumerate(candidates):
+            first = 0
+            for scores, _ in self.fit(candidate):
+                by_fold = enumerate(scores, first)
+                yield [(number, fold, own[folds.roles[fold][folds.unit] == TEST]) for fold, own in by_fold]
+                first += len(scores)
+
+    def _batches(self, scores_per_row: float) -> list[slice]:
+        count = len(self.study.folds)
+        size = math.ceil(count / math.ceil(count * scores_per_row * len(self.study.dataset) / _SCORES_AT_ONCE))
+        return [slice(first, first + size) for first in range(0, count, size)]
 
     def _engine(self, problem: Problem) -> InMemory | ByRows | Distributed:
         """The size of the matrix alone decides the inner parts, so where the work runs never changes a result."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -54,26 +55,46 @@ class InMemory:
             self._imputation.undo(fold, of_fold)
         return weights, [fit for _, fit in solved]
 
-    def fit(self, problem: Problem, folds: slice = slice(None)) -> tuple[Array, list[Fit]]:
-        """Each row's score in each fold (folds, rows), NaN where it has none, and each fold's fit.
-
-        Without validation only the test rows' scores are set.
-        """
-        weights, fits = self.weights(problem, folds)
-        scores = np.empty((len(fits), len(self._values)), np.float32)
-
-        used = np.flatnonzero(np.nan_to_num(weights).any(axis=(0, 1)))
-        features: Any = used[used < len(self._shift)]
-        weights, extras = weights[:, :, used], used[len(features) :] - len(self._shift)
+    def _narrowed(self, weights: Array) -> tuple[Array, Callable[[slice], Array]]:
+        """The weights of the columns that any of them uses, and a function that gives those columns of some rows."""
+        used, width = np.flatnonzero(np.nan_to_num(weights).any(axis=(0, 1))), len(self._shift)
+        features: Any = used[used < width]
+        extras = used[used >= width] - width
         if len(features) and features[-1] - features[0] + 1 == len(features):
             features = slice(features[0], features[-1] + 1)
 
+        def block(rows: slice) -> Array:
+            values = moments.shifted(self._values[rows, features], self._shift[features])
+            return np.hstack([values, self._extras[rows, extras]])
+
+        return weights[:, :, used], block
+
+    def fit(self, problem: Problem, folds: slice = slice(None)) -> tuple[Array, list[Fit]]:
+        """Each row's score in each fold (folds, rows), NaN where it has none, and each fold's fit."""
+        weights, fits = self.weights(problem, folds)
+        weights, block = self._narrowed(weights)
+        scores = np.empty((len(fits), len(self._values)), np.float32)
+
         def score(rows: slice) -> None:
             roles = self.folds.roles[folds, self.folds.unit[rows.start]]
-            scored = slice(None) if problem.validate else np.flatnonzero(roles == TEST)
-            values = moments.shifted(self._values[rows, features], self._shift[features])
-            block = np.hstack([values, self._extras[rows, extras]])
-            scores[scored, rows] = linear.weights_by_role(weights, roles)[scored] @ block.T
+            scores[:, rows] = linear.weights_by_role(weights, roles) @ block(rows).T
 
         threads.each(score, moments.runs(self.folds.unit))
         return scores, fits
+
+    def test_scores(self, problems: Sequence[Problem], folds: slice) -> list[Array]:
+        """For each fold, its test rows' scores (problems, rows), all from one pass over the matrix."""
+        weights, block = self._narrowed(np.stack([self.weights(one, folds)[0][:, -1] for one in problems], axis=1))
+        runs = moments.runs(self.folds.unit)
+        tested = self.folds.roles[folds][:, [self.folds.unit[rows.start] for rows in runs]] == TEST
+        ends = np.cumsum(tested * [rows.stop - rows.start for rows in runs], axis=1)
+        scores = [np.empty((len(problems), count), np.float32) for count in ends[:, -1]]
+
+        def score(run: int) -> None:
+            values, testing = block(runs[run]), np.flatnonzero(tested[:, run])
+            products = weights[testing].reshape(-1, values.shape[1]) @ values.T
+            for fold, of_fold in zip(testing, products.reshape(-1, len(problems), len(values)), strict=True):
+                scores[fold][:, ends[fold, run] - len(values) : ends[fold, run]] = of_fold
+
+        threads.each(score, range(len(runs)))
+        return scores

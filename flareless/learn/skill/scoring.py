@@ -9,7 +9,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -99,27 +99,31 @@ class Scorer:
         positives = self._positives[training].sum()
         return positives, self._sizes[training].sum() - positives
 
-    def _each_fold(self, function: Callable[[int, Array], Any], batches: Iterable[Array]) -> list[Any]:
-        found: list[Any] = []
+    def mean_peak_tss(self, candidates: int, batches: Iterable[list[tuple[int, int, Array]]]) -> Array:
+        """Each candidate's, from lists of its number, a fold's number and the scores of that fold's test rows."""
+        found = np.full((len(self._folds), candidates), np.nan)
+        labels = functools.lru_cache(8)(lambda fold: self._label[self._in_test(fold)])
+
+        def score(job: tuple[int, int, Array]) -> None:
+            candidate, fold, scores = job
+            ranking = Ranking.of(scores, labels(fold))
+            if ranking.defined and all(self._trained_on(fold)):
+                found[fold, candidate] = ranking.metrics()["peak_tss"]
+
         for batch in batches:
-            found += threads.each(lambda job: function(*job), enumerate(batch, len(found)))
+            threads.each(score, batch)
             del batch  # Before the next is made.
-        return found
-
-    def peak_tss(self, batches: Iterable[Array]) -> float:
-        def of_fold(fold: int, scores: Array) -> Any:
-            test = self._in_test(fold)
-            ranking = Ranking.of(scores[test], self._label[test])
-            return ranking.metrics()["peak_tss"] if ranking.defined and all(self._trained_on(fold)) else np.nan
-
-        return float(_mean(self._each_fold(of_fold, batches)))
+        return _mean(found)
 
     def skill(self, batches: Iterable[Array], log_odds: bool = False) -> tuple[Skill, Array]:
         """The skill, and each row's mean probability over the folds that tested it (NaN if none did).
 
         Each batch has the next folds' scores (folds, rows). A training row's is its held-out score, or NaN.
         """
-        folds = self._each_fold(functools.partial(self._fold, log_odds=log_odds), batches)
+        folds: list[_Fold] = []
+        for batch in batches:
+            folds += threads.each(lambda job: self._fold(job[0], job[1], log_odds), enumerate(batch, len(folds)))
+            del batch
         total, calibrated = np.zeros(len(self._label)), [fold for fold, one in enumerate(folds) if one.calibration]
         for fold in calibrated:
             total[self._in_test(fold)] += folds[fold].probability
