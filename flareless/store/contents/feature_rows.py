@@ -22,7 +22,7 @@ from flareless.store.store import Store, damaged
 # even number instead: the one below if the file is damaged, and this one if the next run should try it again.
 TRY_AGAIN = 0
 # `attempt` names the object of a record's latest row, which differs from `object` if that row was a failure to read.
-NO_ROWS = FEATURE_INDEX.append(pa.field("attempt", pa.string())).empty_table()
+NO_ROWS = pa.Table.from_batches([], FEATURE_INDEX.append(pa.field("attempt", pa.string())))
 
 _PLACE = ["object", "row_group", "row"]
 _STATE = [name for name in FEATURE_ROWS.names if name != "values"]
