@@ -59,6 +59,9 @@ def one_pass(store: Store, families: list) -> dict:
 def record_costs(folder: str) -> None:
     """Print what four banks cost on the real records, under simulated AIA frames. Run in a process set to AVX2."""
     images, disk = lay_out(Path(folder, "real/images"), 1), real_files.simulated_disk()
+    for path in list(images.iterdir()):  # Under more HARP numbers, so that a task's fixed costs weigh less.
+        for prefix in range(100, 800, 100):
+            os.link(path, images / f"{prefix}{path.name}")
     when = dict.fromkeys(("T_OBS", "DATE-OBS"), "2012-03-05T23:59:30")
     for wavelength in cloud_archive.WAVELENGTHS:
         header = real_files.level_1_header(DATA, WAVELNTH=wavelength, QUALITY=0, **when)

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from flareless.fanout.backends.aws import Lambda
 from flareless.featurizing import estimate
 from flareless.featurizing import plan as planning
 from flareless.featurizing.recipe_file import read_recipes
@@ -25,7 +26,7 @@ SEGMENT_BYTES = (ARCHIVE_BYTES - 3 * SLOTS * FRAME_BYTES) / RECORDS / 5
 # A header and up to three bands of rows, which cover half of the frame.
 GETS_PER_FRAME, FRAME_SHARE = 4, 0.5
 LATENCY, BANDWIDTH, REQUEST_CPU, COLD_START = 0.03, 75e6, 0.0015, 4.0
-BANKS, VALUES, FUNCTIONS = 4, 8192, 1000
+BANKS, VALUES, FUNCTIONS = 4, 8192, Lambda.default_workers
 # What the driver reads: a feature object's narrow columns, and each record's line in the lists of canvases.
 INDEX_GETS, INDEX_BYTES, LISTED_BYTES = 6, 150e3, 25
 
@@ -115,7 +116,7 @@ def passes(planned: dict, costs: dict, table_bytes: int) -> dict:
     seconds = max(costs["second"]["seconds"] + gets * REQUEST_CPU, stored / BANDWIDTH)
     second = Pass(sizes.tolist(), seconds, seconds, gets, rows, 1, BANKS * 2**23 / BANDWIDTH)
     known = table_bytes + BANKS * RECORDS * LISTED_BYTES
-    for budget in (10, 1):
+    for budget in (10, 2, 1):
         found[f"second recipe, capped at ${budget}"] = simulate(second, budget, known, driver_gets=objects)
     return found
 

@@ -57,7 +57,7 @@ def ending_in(record: dict[str, Any]) -> Ending:
 
 class Lambda(Cloud):
     name, scheme = "aws", "s3://"
-    default_workers = 1000
+    default_workers = 500  # Each function's start is billed, and more would save only seconds.
     gets_per_second = 5500  # What S3 promises for one prefix, until it has rescaled.
     more_memory = (
         "Run `flareless deploy aws --reduce-memory 10240` (a new account must first ask AWS Support to lift its "
