@@ -15,6 +15,7 @@ from flareless.forecasting.prediction import DiskInputs, Inputs
 from flareless.learn.folds import deal
 from flareless.learn.models import training
 from flareless.learn.models.base import Model
+from flareless.learn.models.ordinal import probability
 from flareless.store.columns import Array
 from flareless.sun import goes
 
@@ -174,12 +175,17 @@ def _trusted(trust: Mapping[str, Array], families: Sequence[str]) -> Array:
 
 
 def _variance(own: Array, other: Array) -> Array:
-    """(classes, knots): the mean square difference of two forecasts' log odds, where the first is near each knot."""
+    """(classes, knots): how far another forecast strays from ours, as a variance of log odds, near each knot.
+
+    It is measured in probability, since 0.01% for 0.1% matters far less than 10% for 1%.
+    """
     both = ~np.isnan(own + other).any(axis=1)
     if not both.any():
         return np.zeros((own.shape[1], len(VARIANCE_KNOTS)))
+    ours, theirs = probability(own[both, :, None]), probability(other[both, :, None])
     near = np.exp(-((own[both, :, None] - VARIANCE_KNOTS) ** 2) / 2) + 1e-6
-    return (near * (own - other)[both, :, None] ** 2).sum(axis=0) / near.sum(axis=0)
+    relative = (near * (ours - theirs) ** 2).sum(axis=0) / (near * (ours * (1 - ours)) ** 2).sum(axis=0)
+    return np.log1p(relative)  # As for a log-normal.
 
 
 def _with_variance(fit: Fit, more: Array) -> Fit:

@@ -24,7 +24,7 @@ PAST = 14 * DAY
 
 _STEP = 6 * HOUR
 _RECENT_HOURS = 72
-_WORTH_SAYING = 0.25  # Of the log odds.
+_WORTH_SAYING, _MUCH = 0.25, 1.5  # Of the log odds.
 _PARAMETERS = {"usflux": "Unsigned flux", "totusjh": "Unsigned current helicity", "r_value": "Schrijver's R"}
 
 
@@ -163,7 +163,7 @@ def _reasons(entry: Entry) -> Iterator[str]:
     for theme, share in entry["drivers"].items():
         fact = _fact(entry, theme, raises=share > 0)
         if fact and abs(share) >= _WORTH_SAYING:
-            strongly = "much " if abs(share) >= 1 else ""
+            strongly = "much " if abs(share) >= _MUCH else ""
             yield f"{strongly}{'higher' if share > 0 else 'lower'} for {fact}"
 
 

@@ -21,10 +21,9 @@ from flareless.features import sunspots
 from flareless.forecasting.inputs import activity
 from flareless.forecasting.inputs.evidence import largest, total
 from flareless.forecasting.inputs.situations import Situations
-from flareless.forecasting.model import VARIANCE_KNOTS, Fit, Window, log_odds
+from flareless.forecasting.model import VARIANCE_KNOTS, Fit, Window
 from flareless.learn.models.calibration import Line
 from flareless.learn.models.functions import Linear
-from flareless.learn.models.ordinal import probability
 from flareless.store.columns import Array
 from flareless.store.schemas import HOUR
 
@@ -72,14 +71,22 @@ def predict(window: Window, now: Situations, numbered_only: bool) -> Estimates:
     inputs = DiskInputs.of(now, regions, window.lead_h, numbered_only)
     disk = _mixed(window.disk, [inputs.columns(fit.families) for fit in window.disk], inputs.trust)
 
-    # The Sun flares whenever one of its regions does.
-    weight = np.where(now.regions.shown, 1, inputs.presence)[:, None]
-    counted = now.harps.shown & (now.harps.numbered | (not numbered_only))
-    least = np.maximum(
-        largest(now.regions.issue, weight * probability(regions.log_odds), len(now.issued)),
-        largest(now.harps.issue[counted], probability(harps.log_odds[counted]), len(now.issued)),
+    # The Sun flares whenever one of its regions does, and is as uncertain as they are together.
+    issue, issues, harps_counted = now.regions.issue, len(now.issued), now.harps.numbered | (not numbered_only)
+    hazard = inputs.backing[:, None] * regions.hazard
+    together = total(issue, hazard, issues) + 1e-12
+    least = [together]
+    for rows, shown, estimate in (
+        (now.regions, now.regions.shown, regions),
+        (now.harps, now.harps.shown & harps_counted, harps),
+    ):
+        least.append(largest(rows.issue[shown], estimate.hazard[shown], issues))
+    variance = total(issue, hazard**2 * regions.variance, issues) / np.maximum(together, disk.hazard) ** 2
+    disk = dataclasses.replace(
+        disk,
+        log_odds=np.maximum(disk.log_odds, _from_hazard(np.max(least, axis=0))),
+        variance=np.maximum(np.array(disk.variance), variance),
     )
-    disk = dataclasses.replace(disk, log_odds=np.maximum(disk.log_odds, log_odds(least)))
     return Estimates(window.hours, window.lead_h, regions, harps, disk)
 
 
@@ -156,11 +163,11 @@ def regions_and_harps(region_fits: Sequence[Fit], harp_fits: Sequence[Fit], now:
 
 @dataclass(frozen=True)
 class DiskInputs:
-    """`presence` is how far each region row counts toward the sum of regions."""
+    """`backing` is how far the inputs that put each region row in play can still be trusted."""
 
     values: dict[str, Array]
     trust: dict[str, Array]
-    presence: Array
+    backing: Array
 
     @classmethod
     def of(cls, now: Situations, regions: Estimate, lead_h: int, numbered_only: bool) -> DiskInputs:
@@ -175,14 +182,13 @@ class DiskInputs:
             rows.flaring * regions.shares.get("history", nothing),
             largest(region, seen[harp], len(rows)),
         ]
-        presence = np.minimum(np.max(reasons, axis=0) / np.maximum(survey[rows.issue], 1e-9), 1)
+        backing = np.max(reasons, axis=0)
+        presence = np.minimum(backing / np.maximum(survey[rows.issue], 1e-9), 1)
         hazard = total(rows.issue, presence[:, None] * regions.hazard[:, :2], len(now.issued)) + _ELSEWHERE
         official = now.sources.official.of_disk(now.issued + lead_h * HOUR, now.known)
         found = {"history": now.sun, "unplaced": now.unplaced, "noaa": official}
         values = {"regions": _from_hazard(np.minimum(hazard, 10))} | {name: one.values for name, one in found.items()}
-        return cls(
-            values, now.trusted({"regions": survey} | {name: one.trust for name, one in found.items()}), presence
-        )
+        return cls(values, now.trusted({"regions": survey} | {name: one.trust for name, one in found.items()}), backing)
 
     def columns(self, families: Sequence[str]) -> Inputs:
         themes = {"regions": REGIONS, "history": FLARES, "unplaced": UNPLACED, "noaa": NOAA}

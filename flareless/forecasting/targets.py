@@ -66,7 +66,9 @@ class Issued:
             if kind != "harps" and window.hours == 24:
                 start = self.now.issued[issue] + window.lead_h * HOUR
                 theirs[:, index] = self.now.sources.official.probabilities(numbers, start, self.now.known[issue])
-        ours = [probability(one).round(8).clip(1e-8, 1 - 1e-8) for one in (z, z - spread, z + spread)]
+        # The probability is the mean of those that it might have been, which lie unevenly about it.
+        middle = z + np.minimum(spread / _DEVIATIONS, 2) ** 2 * (probability(z) - 0.5)
+        ours = [probability(one).round(8).clip(1e-8, 1 - 1e-8) for one in (z, middle - spread, middle + spread)]
         figures = _listed(np.stack([*ours, theirs], axis=-1).reshape(len(rows), len(self.windows) * len(CLASSES), 4))
         heads = [(goes_class, window.hours, window.lead_h) for window in self.windows for goes_class in CLASSES]
         return [

@@ -168,15 +168,16 @@ def _feature_names(store: Store, features: str | Sequence[str] | None, period: t
 
 
 def _sources(store: Store, names: Sequence[str], period: tuple[int, int], scale: str | None) -> Sources:
-    """The period is cut to that of the records and summaries, or else of the flares."""
+    """Each input gives all its years. With no --end, training ends with the last record or summary."""
     found = [columns.array(kept_records(store, period, ["harpnum"])[0], "time")]
     if not len(found[0]) and not set(names) <= set(_REGIONAL):
         raise no_records(store)
     if "sunspots" in names:
         found.append(columns.array(store.table(schemas.SUNSPOTS), "time"))
-    if not any(map(len, found)):
-        found.append(columns.array(store.table(schemas.FLARES), "peak"))
-    time = np.concatenate(found)
+    time, peaks = np.concatenate(found), columns.array(store.table(schemas.FLARES), "peak")
+    if len(time) and period[1] == schemas.NEVER:
+        peaks = peaks[peaks < time.max()]
+    time = np.r_[time, peaks]
     time = time[(time >= period[0]) & (time < period[1])]
     if not len(time):
         raise FlarelessError("this period has no records, region summaries or flares; see `flareless status`")
