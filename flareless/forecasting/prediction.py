@@ -72,19 +72,18 @@ def predict(window: Window, now: Situations, numbered_only: bool) -> Estimates:
     disk = _mixed(window.disk, [inputs.columns(fit.families) for fit in window.disk], inputs.trust)
 
     # The Sun flares whenever one of its regions does, and is as uncertain as they are together.
-    issue, issues, harps_counted = now.regions.issue, len(now.issued), now.harps.numbered | (not numbered_only)
+    issue, issues = now.regions.issue, len(now.issued)
+    counted = now.harps.shown & (now.harps.numbered | (not numbered_only))
     hazard = inputs.backing[:, None] * regions.hazard
-    together = total(issue, hazard, issues) + 1e-12
-    least = [together]
-    for rows, shown, estimate in (
-        (now.regions, now.regions.shown, regions),
-        (now.harps, now.harps.shown & harps_counted, harps),
-    ):
-        least.append(largest(rows.issue[shown], estimate.hazard[shown], issues))
-    variance = total(issue, hazard**2 * regions.variance, issues) / np.maximum(together, disk.hazard) ** 2
+    least = np.maximum(
+        largest(issue, np.where(now.regions.shown[:, None], regions.hazard, hazard), issues),
+        largest(now.harps.issue[counted], harps.hazard[counted], issues),
+    )
+    variance = total(issue, hazard**2 * regions.variance, issues)
+    variance /= np.maximum(total(issue, hazard, issues), disk.hazard) ** 2
     disk = dataclasses.replace(
         disk,
-        log_odds=np.maximum(disk.log_odds, _from_hazard(np.max(least, axis=0))),
+        log_odds=np.maximum(disk.log_odds, _from_hazard(least + 1e-12)),
         variance=np.maximum(np.array(disk.variance), variance),
     )
     return Estimates(window.hours, window.lead_h, regions, harps, disk)
