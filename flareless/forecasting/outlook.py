@@ -193,4 +193,6 @@ def _fact(entry: Entry, theme: str, raises: bool) -> str | None:
         prediction.UNPLACED: ("flares from no numbered region", None),
         prediction.NOAA: ("NOAA's forecast", "NOAA's forecast"),
     }
+    if theme not in words:
+        return f"its {theme} features"
     return words[theme][0 if raises else 1]

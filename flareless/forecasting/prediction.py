@@ -147,8 +147,7 @@ def regions_and_harps(region_fits: Sequence[Fit], harp_fits: Sequence[Fit], now:
     inputs = [harp_inputs(now, fit.families, of_regions) for fit in harp_fits]
     sharp = _mixed(harp_fits, inputs, harp_trust(now), unsharpened)
     counted = np.max([sharp.shares.get(kind, np.zeros(len(now.harps))) for kind in now.magnetograms], axis=0)
-    shift = sharp.log_odds[:, 1] - unsharpened.log_odds[:, 1]
-    harps = dataclasses.replace(sharp, drivers=unsharpened.drivers | {MAGNETOGRAM: shift})
+    harps = _explained(sharp, unsharpened, list(now.magnetograms))
 
     # A region in two HARPs goes by both, each as far as its magnetogram counts.
     weight = counted[harp, None] + 1e-9
@@ -156,8 +155,18 @@ def regions_and_harps(region_fits: Sequence[Fit], harp_fits: Sequence[Fit], now:
     change = total(region, weight * np.log(harps.hazard / hazard)[harp], len(now.regions)) / np.maximum(held, 1e-9)
     own = _from_hazard(alone.hazard * np.exp(change))
     regions = _replaced(alone, np.unique(region), _take(harps, _best_of_pairs(region, harp, counted[harp])))
-    drivers = alone.drivers | {MAGNETOGRAM: own[:, 1] - alone.log_odds[:, 1]}
-    return dataclasses.replace(regions, log_odds=own, drivers=drivers), harps
+    return _explained(dataclasses.replace(regions, log_odds=own), alone, list(now.magnetograms)), harps
+
+
+def _explained(sharpened: Estimate, before: Estimate, kinds: Sequence[str]) -> Estimate:
+    """Earlier drivers stay as far as their inputs still count. The rest of the change is the magnetogram's."""
+    drivers = {
+        theme: part * sharpened.shares["history" if theme in (FLARES, SUN) else "sunspots"]
+        for theme, part in before.drivers.items()
+    }
+    rest = sharpened.log_odds[:, 1] - before.log_odds[:, 1] + sum(before.drivers.values()) - sum(drivers.values())
+    theme = MAGNETOGRAM if list(kinds) == ["physical"] else "+".join(kinds)
+    return dataclasses.replace(sharpened, drivers=drivers | {theme: rest})
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 import flareless
 from flareless import FlarelessError
 from flareless.forecasting.inputs.magnetograms import Block
+from flareless.jobs.demo import simulate
 from flareless.store import columns, schemas
 from flareless.store.store import Store
 from flareless.sun import times
@@ -114,3 +115,16 @@ def test_train_hindcast_and_verify_on_the_real_tables(real_store, tmp_path):
         points = scores[task]["reliability"]
         forecast, observed = (sum(point[key] * point["rows"] for point in points) for key in ("forecast", "observed"))
         assert forecast == pytest.approx(observed, rel=0.25)
+
+
+def test_a_model_keeps_the_version_of_the_pixel_function_that_it_saw(store, tmp_path):
+    simulate(store, regions=30, slots=4)
+    function, options = tmp_path / "strong.py", {"store": store, "model": tmp_path / "model.json"}
+    function.write_text("def strong(record):\n    return (abs(record.br) > 500).sum() ** 0.5\n")
+    flareless.featurize(store=store, features=f"{function}:strong")
+    flareless.train(options["model"], store=store, features="strong", horizon=12)
+    before = flareless.forecast(**options, start="2013-01-06", end="2013-01-12").forecasts
+    function.write_text("def strong(record):\n    return -1.0 * (abs(record.br) > 900).sum()\n")
+    flareless.featurize(store=store, features=f"{function}:strong")
+    assert any("strong" in row["basis"] for row in before)
+    assert flareless.forecast(**options, start="2013-01-06", end="2013-01-12").forecasts == before
