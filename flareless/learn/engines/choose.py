@@ -29,7 +29,7 @@ LISTED_COLUMNS = 100
 
 _DRIVER_BYTES = 2 << 30
 _ROW_MODEL_BYTES = 4 << 30
-_WINDOW_VALUES = 1 << 24  # What one fit's windows may hold, unless --max-rows says otherwise.
+_WHOLE_TABLE_BYTES, _SAMPLE_BYTES = 400 << 20, 128 << 20
 _SCORES_AT_ONCE = 40_000_000
 
 
@@ -44,12 +44,7 @@ class Engines:
 
     def problem(self, features: str, model: Model) -> Problem:
         settings, columns = self.study.settings, self.study.dataset.columns_of(features)
-        window = Grid.of(settings.window, settings.window_step)
-        if settings.max_rows:
-            model = dataclasses.replace(model, most_rows=settings.max_rows)
-        elif window:
-            fitting = max(_WINDOW_VALUES // (window.steps * (len(columns) + 1)), 1000)
-            model = dataclasses.replace(model, most_rows=min(fitting, model.most_rows or fitting))
+        model = dataclasses.replace(model, most_rows=self._most_rows(model, len(columns)))
         penalties = settings.penalties if settings.penalties and model.storable else model.penalties_for(len(columns))
         problem = Problem(model, columns, penalties, top=settings.top)
         if self._needs_rows(problem) and self._matrix_bytes > _ROW_MODEL_BYTES:
@@ -58,6 +53,19 @@ class Engines:
                 f"the limit is {_ROW_MODEL_BYTES >> 30} GB; use plain ridge or lasso, or a shorter period"
             )
         return problem
+
+    def _most_rows(self, model: Model, columns: int) -> int | None:
+        """Each core holds copies of its training rows, so windows and a large table's rows are sampled."""
+        settings = self.study.settings
+        window = Grid.of(settings.window, settings.window_step)
+        if settings.max_rows:
+            return settings.max_rows
+        if window:
+            columns = window.steps * (columns + 1)
+        elif model.storable or 8 * len(self.study.dataset) * columns <= _WHOLE_TABLE_BYTES:
+            return model.most_rows
+        fitting = max(_SAMPLE_BYTES // (8 * columns), 1000)
+        return min(fitting, model.most_rows or fitting)
 
     @property
     def _matrix_bytes(self) -> int:

@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 
 import flareless
 from flareless import FlarelessError
+from flareless.learn.engines import choose
 from flareless.store.contents import results
 from flareless.store.store import Store
 from tests.command import run_json
@@ -161,3 +162,12 @@ def test_a_faulty_file_is_named_with_its_cause(sun, tmp_path, source, cause):
 def test_what_cannot_be_fitted_fairly_is_refused(sun, options, cause):
     with pytest.raises(FlarelessError, match=cause):
         flareless.evaluate(store=sun, **options)
+
+
+def test_a_table_too_large_to_copy_is_sampled_unless_the_user_says_otherwise(sun, monkeypatch):
+    monkeypatch.setattr(choose, "_WHOLE_TABLE_BYTES", 1000)
+    monkeypatch.setattr(choose, "_SAMPLE_BYTES", 8 * 1200)
+    options = {"features": "physical:usflux", "store": sun, "folds": 1, "model": Spy()}
+    assert "sample of 1,200 rows" in flareless.evaluate(**options).results[0]["notes"][0]
+    assert max(map(len, SEEN)) == 1200
+    assert not flareless.evaluate(**options, max_rows=10**6).results[0]["notes"] and max(map(len, SEEN)) > 1800
