@@ -91,11 +91,15 @@ def describe_verify(result: Any) -> Iterator[str]:
         yield from (f"  {reason}" for reason in result.reasons)
 
 
+def _marked(scores: Mapping[str, Any]) -> str:
+    return f"{task_name(scores)} (in-sample)" if scores["in_sample"] else task_name(scores)
+
+
 def _skill(scores: Sequence[Any], result: Any) -> Iterator[list[str]]:
     several, names = len(result.methods) > 1, list(_SHOWN)
     for methods, pairs in wording.side_by_side(scores, result.differences):
         first = methods[0]
-        title, indent = (f"  {first['part']}", "    ") if first["part"] else (task_name(first), "  ")
+        title, indent = (f"  {first['part']}", "    ") if first["part"] else (_marked(first), "  ")
         if several:
             yield [title, "", *("" for _ in names)]
         for one in methods:
@@ -109,7 +113,7 @@ def _skill(scores: Sequence[Any], result: Any) -> Iterator[list[str]]:
 
 
 def _counts(scores: Sequence[Any], methods: Sequence[str]) -> Iterator[str]:
-    names = [f"{task_name(one)}: {one['method']}" if len(methods) > 1 else task_name(one) for one in scores]
+    names = [f"{_marked(one)}: {one['method']}" if len(methods) > 1 else _marked(one) for one in scores]
     rows = [["", "yes from", "hits", "misses", "false alarms", "correct nulls", "HSS"]]
     for name, one in zip(names, scores, strict=True):
         counts = (f"{count:,}" for count in one["contingency"].values())

@@ -186,7 +186,7 @@ def filter_grid(filters: Array) -> Figure:
     tiles = np.full((24, side, side), np.nan)
     tiles[: len(first), 1:, 1:] = first[:, ::-1] / np.maximum(np.abs(first).max(axis=(1, 2), keepdims=True), 1e-30)
     figure = Figure((_WIDTH, _WIDTH * 4 / 6))
-    axes = figure.add_axes((0.02, 0.02, 0.96, 0.9))
+    axes = figure.add_axes((0.02, 0.06, 0.96, 0.92))
     axes.set_axis_off()
     mosaic = tiles.reshape(4, 6, side, side).swapaxes(1, 2).reshape(4 * side, 6 * side)
     axes.imshow(mosaic, cmap="RdBu_r", vmin=-1, vmax=1, interpolation="none")

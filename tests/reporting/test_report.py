@@ -135,6 +135,7 @@ def test_a_store_without_scores_still_gets_a_page(data, store, tmp_path):
     flareless.ingest("images", data / "sharp/harp377", store=store)
     report = flareless.report(tmp_path / "r.html", store=store, harp=377)
     assert "no scores yet" in report.finding and "its flares are unknown" in report.captions["timeline"]
+    assert "flares listed" not in (tmp_path / "r.html").read_text()
 
 
 @pytest.mark.parametrize(
