@@ -11,6 +11,7 @@ from flareless import FlarelessError
 from flareless.forecasting.inputs.magnetograms import Block
 from flareless.jobs.demo import simulate
 from flareless.store import columns, schemas
+from flareless.store.schemas import DAY
 from flareless.store.store import Store
 from flareless.sun import times
 from tests.command import run, run_json
@@ -128,3 +129,22 @@ def test_a_model_keeps_the_version_of_the_pixel_function_that_it_saw(store, tmp_
     flareless.featurize(store=store, features=f"{function}:strong")
     assert any("strong" in row["basis"] for row in before)
     assert flareless.forecast(**options, start="2013-01-06", end="2013-01-12").forecasts == before
+
+
+def test_summaries_are_learnt_from_and_later_ones_are_not(trained, tmp_path):
+    """Each region's area is made to show how much it flares."""
+    flares = columns.tally(Store.open(trained["store"]).table(schemas.FLARES)["noaa_ar"])
+    records = Store.open(trained["store"]).table(schemas.RECORDS, [])
+    days, numbers = np.unique(
+        [columns.array(records, "time") // DAY, 20_000 + columns.array(records, "harpnum")], axis=1
+    )
+    cells = {"time": days * DAY, "noaa_ar": numbers, "area": [10.0 + 20 * flares.get(one, 0) for one in numbers]}
+    listed, models = columns.build(schemas.SUNSPOTS.schema, cells), []
+    for last in ("2011-02-10", "2011-04-01"):
+        store = Store.open(cut_at(trained["store"], tmp_path / last, last))
+        store.add(schemas.SUNSPOTS, listed.filter(days * DAY < times.parse(last)))
+        options = {"features": "history+sunspots", "horizon": 12, "end": "2011-02-10"}
+        result = flareless.train(tmp_path / "model.json", store=store.root, **options)
+        models.append((tmp_path / "model.json").read_text())
+    (scores,) = (one for one in result.verification if (one["scope"], one["goes_class"]) == ("NOAA regions", "C"))
+    assert models[0] == models[1] and scores["baselines"]["history"]["gain"]["mean"] > 0.02
