@@ -19,9 +19,10 @@ from flareless.featurizing.recipe_file import read_recipes
 from flareless.store import schemas
 from flareless.store.contents import spending
 from flareless.store.storage import objects
+from flareless.store.storage.bucket import Answered
 from flareless.store.store import Store
 from tests.command import command_line, run, run_json
-from tests.fanout.conftest import HMI, RECORDS, assert_same_rows, upload
+from tests.fanout.conftest import HMI, RECORDS, assert_same_rows, rows_of, upload
 
 PER_SECOND = 0.0000166667 * 1769 / 1024
 
@@ -66,12 +67,33 @@ def test_throttled_and_repeated_calls_give_the_serial_rows_and_an_honest_cost(aw
     assert "dummy" not in json.dumps(aws.payloads)
 
 
-def test_a_slots_files_are_fetched_together_and_each_once(root, monkeypatch):
+def one_task(root):
+    """A task of all the records, with its plan and its family."""
     store, family = Store.open(root), read_recipes("paper")[0].families["hmi"]
     plan = planning.make_plan(store, [family])
     family.save(store, ("paper",))
-    load = estimate.load([family], plan.records, plan.frames, remote=True)
     (whole,) = planning.write_tasks(store, "scratch", plan, plan.records, np.array([0, RECORDS]))
+    return whole, plan, family
+
+
+def test_a_task_writes_its_finished_slots_when_the_bucket_stops_serving_it(root, monkeypatch):
+    whole, plan, _ = one_task(root)
+    read, refused = objects.read, plan.records["Br_uri"][RECORDS // 2].as_py()
+
+    def overloaded(uri, *span):
+        if uri == refused:
+            raise Answered(uri, "SlowDown")
+        return read(uri, *span)
+
+    monkeypatch.setattr(objects, "read", overloaded)
+    times = plan.records["time"].to_pylist()
+    earlier = times.index(times[RECORDS // 2])
+    assert task.run_task(whole) == len(rows_of(root)["hmi"]) == earlier > 0
+
+
+def test_a_slots_files_are_fetched_together_and_each_once(root, monkeypatch):
+    whole, plan, family = one_task(root)
+    load = estimate.load([family], plan.records, plan.frames, remote=True)
     read, files, together = objects.read, [], threading.Barrier(len(family.usual_segments), timeout=30)
 
     def waiting_for_others(uri, *span):
