@@ -23,6 +23,7 @@ from flareless.sun.spans import Span
 DISK, ANY_REGION = -1, 0
 
 _FILES_OF_A_SERIES = 8
+_TWO_FLARES_APART = 14 * DAY  # Two large flares, with no small one for so long, are a selection.
 
 
 @dataclass(frozen=True)
@@ -192,9 +193,11 @@ def _lists_in_a_folder(rows: list[dict[str, Any]]) -> list[list[dict[str, Any]]]
 
 def _of_list(claim: _Claim, flares: _Flares) -> Iterator[Covered]:
     floor = claim.floor or _floor(claim, flares)
-    by_class = list(_by_class(claim, flares, claim.times, floor))
+    days = claim.times if claim.stated else evidence.without_misdated(flares.peak, flares.number, claim.times)
+    by_class = [one for covered in _by_class(claim, flares, days, floor) for one in _by_cut(claim, covered, flares)]
     picked = claim.stated != schemas.BY_PUBLISHER and not claim.whole_sun
-    if picked and evidence.of_a_few_regions(flares.number[flares.flux >= goes.C1], floor):
+    samples = (flares.number[flares.flux >= goes.C1], flares.number)  # Near minimum, only B flares show many regions.
+    if picked and all(evidence.of_a_few_regions(numbers, floor) for numbers in samples):
         reach = frozenset(np.unique(flares.number[flares.number > 0]).tolist())
         if claim.stated is None:  # The silences of a few regions are real: they are the others' turn.
             by_class = [Covered(claim.source, claim.origins, claim.times, floor)]
@@ -205,6 +208,8 @@ def _of_list(claim: _Claim, flares: _Flares) -> Iterator[Covered]:
 
 def _floor(claim: _Claim, flares: _Flares) -> float:
     """A publisher's own files hold all that it saw. Of a list on both scales, the older part shows the cut."""
+    if len(flares.peak) == 2 and not claim.stated and np.ptp(flares.peak) > _TWO_FLARES_APART:
+        return evidence.letter_of(flares.flux.min())
     floor = evidence.least_flux(flares.flux[flares.operational] if flares.operational.sum() > 100 else flares.flux)
     if claim.stated == schemas.BY_PUBLISHER and (floor < goes.M1 or len(flares.peak) < 30):
         small = (flares.flux < goes.C1).any() or np.count_nonzero(flares.operational) < 100
@@ -224,7 +229,7 @@ def _by_class(claim: _Claim, flares: _Flares, days: list[Span], floor: float) ->
             extent = (int(larger.peak[0]) // DAY * DAY, int(larger.peak[-1]) // DAY * DAY + DAY)
             own = spans.overlap(days, [hole if claim.stated else extent])
             yield from _by_class(claim, larger, own, evidence.next_letter(letter))
-        elif claim.stated == schemas.BY_USER:
+        elif claim.stated == schemas.BY_USER or evidence.goes_on(flares.peak[flares.flux < goes.C1], hole):
             holes = spans.without(holes, [hole])
     days = spans.without(days, holes)
     for smaller, ceiling in ((goes.C1, goes.M1), (goes.M1, goes.X1)):
@@ -234,6 +239,17 @@ def _by_class(claim: _Claim, flares: _Flares, days: list[Span], floor: float) ->
             yield Covered(claim.source, claim.origins, spans.overlap(days, lacking), floor, ceiling)
             days = spans.without(days, lacking)
     yield Covered(claim.source, claim.origins, days, floor)
+
+
+def _by_cut(claim: _Claim, covered: Covered, flares: _Flares) -> Iterator[Covered]:
+    """A stretch can have a higher floor than the rest of its list."""
+    days = covered.times
+    if days and covered.floor < goes.M1 and not claim.floor and claim.stated != schemas.BY_PUBLISHER:
+        for stretch, least in evidence.without_the_smallest(flares.peak, flares.flux, (days[0][0], days[-1][1])):
+            if least > 1.25 * covered.floor:
+                yield dataclasses.replace(covered, times=spans.overlap(covered.times, [stretch]), floor=least)
+                days = spans.without(days, [stretch])
+    yield dataclasses.replace(covered, times=days)
 
 
 def _by_reach(covered: Covered, flares: _Flares, serial: bool) -> Iterator[Covered]:

@@ -5,29 +5,34 @@ from __future__ import annotations
 import numpy as np
 
 from flareless.store.columns import Array
-from flareless.store.schemas import DAY
-from flareless.sun import goes, spans, times
+from flareless.store.schemas import DAY, NEVER
+from flareless.sun import goes, regions, spans, times
 from flareless.sun.spans import Span
 
 LETTERS = (goes.C1, goes.M1, goes.X1, np.inf)
 
-# How many flares a real silence can lack, at the lower of the rates on its two sides: with no flare in it, and with
-# up to three. Real ones reach 45 and 55 for C flares (37 and 52 over a rotation), and 26 and 45 for M flares.
-_MOST_MISSED = {goes.C1: (60, 70), goes.M1: (35, 55), goes.X1: (35, 55)}
-_MOST_MISSED_IN_A_ROTATION = (45, 60)
-# Across a solar minimum they reach 36 and 74 for C flares, and 141 and 362 for M flares.
-_MOST_MISSED_AT_MINIMUM = {goes.C1: (60, 100), goes.M1: (300, 500), goes.X1: (45, 55)}
-# At the rate of its busier side alone, a real silence lacks up to 183 C flares.
-_ONE_SIDED = 0.25
+# A real silence lacks few flares, at the lower of the rates on its two sides. But one region's burst makes a high
+# rate, so a silence is also given a surprise: minus the log of the chance of so many days in a row without a flare.
+# One that passes either limit, and 60% of the other, is not real.
+_LIMITS = {goes.C1: (57, 24), goes.M1: (35, 26), goes.X1: (60, 80)}
+_LIMITS_NEAR_MINIMUM = {goes.C1: (110, 85), goes.M1: (500, 280), goes.X1: (60, 80)}
+_LESS_FOR_WHOLE_MONTHS = 2.5  # Lists are cut by the calendar, and real silences seldom fit it.
+_MORE_WITH_STRAYS = 1.3  # Up to three flares may lie within a silence.
+_MORE_AT_AN_END = 1.5  # There the rate has one side only.
+_ONE_SIDED = 0.25  # At the rate of its busier side alone, a real silence lacks up to 183 C flares.
+_SUREST_DAY = 0.9  # Even a busy Sun has days without a flare.
 _MINIMA = np.array([times.parse(f"{month}-15 00:00") for month in ("1986-09", "1996-08", "2008-12", "2019-12")])
-_ROTATION = 27 * DAY
-_RATE_WINDOW = 60 * DAY
+_BEFORE_MINIMUM, _AFTER_MINIMUM = 750 * DAY, 300 * DAY
+_SHORTEST_WINDOW, _RATE_WINDOW = 14 * DAY, 60 * DAY
 _STRAYS = 3
+_LONGER_THAN_IN_VIEW = 21 * DAY
 _LONG_FOR_A_GAP = 10
 
 # How many flares of one letter can follow each other with none of the next.
 _LONGEST_RUN = {goes.C1: 400, goes.M1: 250}
 _LONGEST_RUN_OF_A_LIST = 250
+_BARELY_C, _LONGEST_RUN_ABOVE_THE_SMALLEST = 1.9e-6, 100
+_SHARP = 7  # At a cut, so many times more flares lie just above than just below.
 
 _MOST_UNNAMED = {goes.C1: 12, goes.M1: 5, goes.X1: 5}  # Half the excess of flares without a region over those with.
 
@@ -41,16 +46,39 @@ def least_flux(flux: Array) -> float:
         return goes.C1
     below_c, c, m, x = np.bincount(np.searchsorted(LETTERS[:3], flux, "right"), minlength=4)
     just_below_c = np.count_nonzero((flux >= 0.7 * goes.C1) & (flux < goes.C1))
-    if below_c and just_below_c >= 0.03 * c and 8 * (below_c + c) >= m + x:
+    if below_c and just_below_c >= 0.03 * c and 8 * (c + min(below_c, 1)) >= m + x:
         return goes.B1
     letter = goes.C1 if 8 * c >= m + x else goes.M1 if 8 * m >= x else goes.X1
-    held = np.sort(flux[flux >= letter])
+    return _edge(np.sort(flux[flux >= letter]), letter)
+
+
+def _edge(held: Array, letter: float) -> float:
+    """Where sorted fluxes start abruptly. Under a bright X-ray background they thin out slowly, and that is no cut."""
     if len(np.unique(held)) < 5:
         return letter
-    least = float(held[len(held) // 50])  # A stray or two below a cut do not undo it.
-    missed = len(held) * (least / letter - 1)
-    sharp_edge = np.count_nonzero(held < 1.25 * least) >= 0.1 * len(held) or least >= 3 * letter
-    return least if least > 1.15 * letter and missed > 12 and sharp_edge else letter
+    for strays in range(min(len(held) // 50, _STRAYS + len(held) // 500), -1, -1):
+        least = float(held[strays])
+        missed, at_the_edge = len(held) * (least / letter - 1), np.count_nonzero(held < 1.25 * least) - strays
+        sharp = at_the_edge >= min(0.1 * len(held), 60) and held[: held.searchsorted(least)].size <= at_the_edge / 10
+        if least > 1.15 * letter and missed > (12 if least > 1.39 * letter else 100) and (sharp or least >= 3 * letter):
+            return least
+    return letter
+
+
+def without_the_smallest(peaks: Array, flux: Array, within: Span) -> list[tuple[Span, float]]:
+    """Stretches that are cut within class C, each with its least flux. A list can be joined from several."""
+    found: list[tuple[Span, float]] = []
+    edges = np.r_[within[0], peaks, within[1]]
+    smallest = np.r_[-1, np.flatnonzero(flux < _BARELY_C), len(flux)]
+    for run in np.flatnonzero(np.diff(smallest) > _LONGEST_RUN_ABOVE_THE_SMALLEST).tolist():
+        first, last = smallest[run] + 1, smallest[run + 1]
+        held = np.sort(flux[first:last])
+        levels = np.unique(held[: len(held) // 8])
+        below, at, above = (held.searchsorted(factor * levels) for factor in (0.8, 1, 1.25))
+        sharpness = (above - at) / (at - below + 2)
+        if sharpness.max() > _SHARP:
+            found.append(((int(edges[first]), int(edges[last + 1])), float(levels[sharpness.argmax()])))
+    return found
 
 
 def letter_of(flux: float) -> float:
@@ -87,36 +115,59 @@ def _holes(peaks: Array, within: list[Span], letter: float, stated: bool) -> lis
     span = starts.searchsorted(peaks, "right") - 1
     clock = np.r_[0, peaks - starts[span] + elapsed[span], elapsed[-1]]
     moments = np.r_[starts[0], peaks, ends[-1]]
+    new_day = np.diff(peaks // DAY, prepend=-1) > 0
     false_gap = np.zeros(len(clock) - 1, bool)
     for strays in range(min(_STRAYS, len(peaks)) + 1):
         first = np.arange(len(clock) - strays - 1)
         first = first[clock[first + strays + 1] - clock[first] > 3 * DAY]
         last = first + strays + 1
-        length, rate = clock[last] - clock[first], _rate_beside(clock, first, last, _ONE_SIDED if stated else 1)
-        which = min(strays, 1)
-        limit = np.full(len(first), _MOST_MISSED[letter][which])
-        limit[length >= _ROTATION] = min(_MOST_MISSED[letter][which], _MOST_MISSED_IN_A_ROTATION[which])
-        at_minimum = _MINIMA.searchsorted(moments[first]) < _MINIMA.searchsorted(moments[last])
-        limit[at_minimum] = _MOST_MISSED_AT_MINIMUM[letter][which]
-        for at in np.flatnonzero(rate * length > limit):
+        rate, one_sided = _rate_beside(clock, np.ones(len(peaks)), first, last)
+        flaring_days = np.minimum(_rate_beside(clock, new_day, first, last)[0] * DAY, _SUREST_DAY)
+        length = (clock[last] - clock[first]) / (_MORE_WITH_STRAYS if strays else 1)
+        length[one_sided] *= _ONE_SIDED if stated else 1 / _MORE_AT_AN_END
+        if not strays:
+            length[_whole_months(moments[first], moments[last]) & ~one_sided] *= _LESS_FOR_WHOLE_MONTHS
+        missed, surprise = rate * length, -np.log1p(-flaring_days) * length / DAY
+        for at in np.flatnonzero(_unreal(missed, surprise, letter, _near_minimum(moments[first], moments[last]))):
             gaps = np.diff(clock[first[at] : last[at] + 1])
-            false_gap[first[at] : last[at]] |= gaps * rate[at] > _LONG_FOR_A_GAP
+            false_gap[first[at] : last[at]] |= (gaps * rate[at] > _LONG_FOR_A_GAP) | (strays == 0)
     return _whole_days(moments, false_gap)
 
 
-def _rate_beside(clock: Array, first: Array, last: Array, one_sided: float) -> Array:
-    """The lower of the rates before and after each silence. Beside a stray at a list's end, the other counts."""
+def _near_minimum(start: Array, end: Array) -> Array:
+    return _MINIMA.searchsorted(start - _AFTER_MINIMUM) < _MINIMA.searchsorted(end + _BEFORE_MINIMUM)
+
+
+def _unreal(missed: Array, surprise: Array, letter: float, near_minimum: Array) -> Array:
+    limits = np.where(near_minimum[:, None], _LIMITS_NEAR_MINIMUM[letter], _LIMITS[letter])
+    shares = np.c_[missed, surprise] / limits
+    return (shares.max(axis=1) > 1) & (shares.min(axis=1) > 0.6)
+
+
+def _whole_months(start: Array, end: Array) -> Array:
+    """Which silences are whole calendar months, and hardly more."""
+    first, last = (time.astype("datetime64[ms]").astype("datetime64[M]") for time in (start, end))
+    months = (last.astype("datetime64[ms]") - (first + 1).astype("datetime64[ms]")).astype(np.int64)
+    spare = end - start - months
+    return (months > 0) & (spare < np.clip(months / 5, 6 * DAY, 20 * DAY))
+
+
+def _rate_beside(clock: Array, weights: Array, first: Array, last: Array) -> tuple[Array, Array]:
+    """The lower of the rates before and after each silence, and whether it has one side only.
+
+    Beside a stray at a list's end, the other side counts. A few days at an end are too short to give a rate.
+    """
     window = np.maximum(clock[last] - clock[first], _RATE_WINDOW)
     before, after = np.minimum(window, clock[first]), np.minimum(window, clock[-1] - clock[last])
-    earlier = first + 1 - np.maximum(clock.searchsorted(clock[first] - before), 1)
-    later = np.minimum(clock.searchsorted(clock[last] + after, "right"), len(clock) - 1) - last
-    rate_before, rate_after = earlier / np.maximum(before, DAY), later / np.maximum(after, DAY)
-    at_start, at_end = (earlier <= _STRAYS) & (before < window), (later <= _STRAYS) & (after < window)
-    return np.select(
-        [at_start & at_end, at_start, at_end],
-        [0, one_sided * rate_after, one_sided * rate_before],
-        np.minimum(rate_before, rate_after),
-    )
+    earliest = np.maximum(clock.searchsorted(clock[first] - before), 1)
+    latest = np.minimum(clock.searchsorted(clock[last] + after, "right"), len(clock) - 1)
+    summed = np.r_[0, 0, np.cumsum(weights)]
+    rate_before = (summed[first + 1] - summed[earliest]) / np.maximum(before, _SHORTEST_WINDOW)
+    rate_after = (summed[latest] - summed[last]) / np.maximum(after, _SHORTEST_WINDOW)
+    at_start = (first + 1 - earliest <= _STRAYS) & (before < window)
+    at_end = (latest - last <= _STRAYS) & (after < window)
+    lower = np.minimum(rate_before, rate_after)
+    return np.select([at_start & at_end, at_start, at_end], [0, rate_after, rate_before], lower), at_start | at_end
 
 
 def _whole_days(moments: Array, false_gap: Array) -> list[Span]:
@@ -129,6 +180,33 @@ def _whole_days(moments: Array, false_gap: Array) -> list[Span]:
     start = np.where(first <= _STRAYS, moments[0], moments[first] // DAY * DAY + DAY)
     end = np.where(last >= len(moments) - 1 - _STRAYS, moments[-1], moments[last] // DAY * DAY)
     return spans.union(zip(start.tolist(), end.tolist(), strict=True))
+
+
+def goes_on(peaks: Array, silence: Span) -> bool:
+    """Whether these flares show that a list was kept all through a silence of its larger ones."""
+    inside = peaks[spans.contain([silence], peaks)]
+    return bool(len(inside) > _STRAYS and np.diff(np.r_[silence[0], inside, silence[1]]).max() < np.ptp(silence) / 2)
+
+
+def without_misdated(peaks: Array, numbers: Array, within: list[Span]) -> list[Span]:
+    """The spans without the days from a stray at either end to the rest, if its region shows that it is misdated.
+
+    NOAA numbers regions in turn, and none stays in view for three weeks.
+    """
+    misfit = regions.misfit(numbers, peaks)
+    if np.count_nonzero(numbers) < 2 * _STRAYS or misfit.sum() > np.count_nonzero(numbers) / 3:
+        return within
+    days, named = peaks // DAY * DAY, numbers > 0
+    for gap in np.flatnonzero(np.diff(peaks) > _LONGER_THAN_IN_VIEW).tolist():
+        earlier = np.arange(len(peaks)) <= gap
+        before, after = numbers[earlier & named], numbers[~earlier & named]
+        if not len(before) or not len(after):
+            continue
+        if gap < _STRAYS and (misfit[earlier].any() or before.max() >= after[:_STRAYS].min()):
+            within = spans.overlap(within, [(int(days[gap + 1]), NEVER)])
+        elif gap >= len(peaks) - 1 - _STRAYS and (misfit[~earlier].any() or after.min() <= before[-_STRAYS:].max()):
+            within = spans.overlap(within, [(0, int(days[gap]) + DAY)])
+    return within
 
 
 def lacking_larger(peaks: Array, flux: Array, letter: float, within: Span) -> list[Span]:
@@ -165,11 +243,15 @@ def of_a_few_regions(numbers: Array, floor: float) -> bool:
     if len(named) < 2:
         return bool(len(named) == 1 and unnamed < 20)
     if len(named) <= 5 and len(numbers) >= 20 and not unnamed:
-        return True
+        return bool(len(named) < 4 or named[-1] - named[0] >= 2 * len(named))
     # The middle of the numbers, since a list can hold a slip of the pen.
     low, high = np.quantile(named, [0.1, 0.9], method="nearest") if len(named) > 5 else named[[0, -1]]
     share = np.count_nonzero((named >= low) & (named <= high)) / (high - low + 1)
     usual = _LEAST_SHARE_NAMED[np.searchsorted([3 * goes.C1, goes.M1, 3 * goes.M1], floor, "right")]
+    # Most regions flare little, so a whole list has many with one or two flares, or else names most numbers.
+    seldom = np.mean(np.unique(numbers[numbers > 0], return_counts=True)[1] <= 2)
+    if len(named) >= 10 and seldom < 0.1 and share < 2 * usual:
+        return True
     if unnamed > len(numbers) / 100:  # A list that is picked by region seldom keeps the flares that have none.
         return bool(share < usual / 3 and len(numbers) - unnamed >= 10 * len(named))
     return bool(share < (usual if len(numbers) >= 30 else usual / 4) and len(numbers) > 3)
