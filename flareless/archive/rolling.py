@@ -21,6 +21,7 @@ _DATED = ("records", "catalogue", "flares", "sunspots", "noaa_forecasts")
 _OF_THE_LIST = ("source", "origin", "publisher")
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _MOSTLY = 0.8
+_A_YEAR = (365, 366, -365, -366)
 
 
 def row_hashes(rows: pa.Table) -> Array:
@@ -76,7 +77,7 @@ def span_of(given: Rows) -> Span | None:
 def moved_on(old: Rows, new: Rows, rolled_before: bool) -> bool:
     """Whether the new version is of later days, or of other days altogether. Otherwise it is a correction.
 
-    A file that has only lost its first rows was edited, unless it has been seen to roll.
+    A file that has only lost its first rows was edited, unless it has been seen to roll or is SWPC's last week.
     """
     before, after = span_of(old), span_of(new)
     if before is None or after is None:
@@ -85,20 +86,34 @@ def moved_on(old: Rows, new: Rows, rolled_before: bool) -> bool:
         return False
     if after[1] <= before[0] or after[0] >= before[1]:
         return True
-    return after[0] > before[0] and (after[1] > before[1] or rolled_before)
+    last_week = "flares" in old and old["flares"]["publisher"][0].as_py() == "SWPC" and np.ptp(before) <= 7 * DAY
+    return after[0] > before[0] and (after[1] > before[1] or rolled_before or bool(last_week))
+
+
+def of_other_regions(old: Rows, new: Rows) -> bool:
+    """Whether two versions share no HARP, or no region and no flare, as when one name serves for each in turn."""
+    for name, keys in (("records", ["harpnum"]), ("flares", ["noaa_ar", "peak"])):
+        if name in old and name in new:
+            held = [[set(rows[name][key].drop_null().unique().to_pylist()) for rows in (old, new)] for key in keys]
+            return all(before and after and before.isdisjoint(after) for before, after in held)
+    return False
 
 
 def _same_at_other_times(old: pa.Table, new: pa.Table) -> bool:
-    """Whether the rows that went are the rows that came, as when a year or a time zone is mended."""
+    """Whether the rows that went are among the rows that came, as when a year or a time zone is mended."""
     (old_looks, old_times), (new_looks, new_times) = ((_undated(rows), row_times(rows)) for rows in (old, new))
     before, after = set(zip(old_looks, old_times, strict=True)), set(zip(new_looks, new_times, strict=True))
-    gone, came = before - after, after - before
+    gone, came, stayed = before - after, after - before, before & after
     if not gone or not came or "probability" in old.column_names:  # Forecasts often repeat from day to day.
         return False
-    if len(gone) < 3 and len(gone) < len(before):  # So few could look alike by chance.
-        return {(look, time % DAY) for look, time in gone} == {(look, time % DAY) for look, time in came}
+    if all(any((look, time + days * DAY) in came for days in _A_YEAR) for look, time in gone):
+        return True
+    if {look for look, _ in gone} <= {look for look, _ in stayed}:  # Rows that all look alike tell nothing.
+        return False
+    if len(gone) < 3 and stayed:  # So few could look alike by chance.
+        return {(look, time % DAY) for look, time in gone} <= {(look, time % DAY) for look, time in came}
     alike = Counter(look for look, _ in gone) & Counter(look for look, _ in came)
-    return alike.total() >= _MOSTLY * max(len(gone), len(came))
+    return alike.total() >= _MOSTLY * max(len(gone), len(came) / 2)
 
 
 def _undated(rows: pa.Table) -> list[int]:

@@ -140,7 +140,7 @@ class _History:
             reading.reading
             for source in sources
             if source.replaces is None or source.replaces
-            for reading in [*self._by_name[source.name][-1:], *self._copies(source)]
+            for reading in [*self._by_name[source.name], *self._copies(source)]
         ]
         self._changed: dict[int, Reading] = {}
         self._repeated: list[Reading] = []
@@ -187,7 +187,9 @@ class _History:
             self.changes.continued.append(source.name)
         else:
             self._withdraw(source, earlier[-1])
-        self._cut(earlier, [rolling.span_of(new) or schemas.ALL_TIME])
+        days = rolling.span_of(new) or schemas.ALL_TIME
+        meeting = [one for one in earlier if one.last is None or one.last >= days[0]]
+        self._cut([one for one in meeting if not rolling.of_other_regions(self._old.rows(one.reading), new)], [days])
 
     def _withdraw(self, source: Source, reading: Reading) -> None:
         if reading.reading not in self._changed:

@@ -50,12 +50,23 @@ def _stored(store: Objects, table: Table, found: Parts, names: Sequence[str] | N
     """The rows that format 1 would have shown, as it stored them."""
     if table.name in _KEYS:
         given = pa.concat_tables([store.read_parquet(key, None, content) for key, content in found.items()])
-        given = columns.latest(given, _KEYS[table.name])
-        return given.filter(~columns.array(given, "withdrawn", False))
+        shown = columns.latest(given, _KEYS[table.name])
+        shown = shown.filter(~columns.array(shown, "withdrawn", False))
+        return _under_each_source(given, shown) if table is REGIONS else shown
     pieces = [store.read_parquet(key, old_names(table, names), content) for key, content in found.items()]
     if len(pieces) == 1:
         return pieces[0]
     return columns.latest(pa.concat_tables(pieces), table.key, table.latest == "cell")
+
+
+def _under_each_source(given: pa.Table, shown: pa.Table) -> pa.Table:
+    """A pair that a keyword table and a map both gave outlasts the removal of either."""
+    given = columns.latest(given, (*REGIONS.key, "origin"))
+    pairs, standing = (
+        columns.array(rows, "harpnum").astype(np.int64) << 32 | columns.array(rows, "noaa_ar", 0)
+        for rows in (given, shown)
+    )
+    return given.filter(np.isin(pairs, standing) & ~columns.array(given, "withdrawn", False))
 
 
 def old_names(table: Table, names: Sequence[str] | None) -> list[str]:
@@ -101,21 +112,20 @@ def _publisher(origin: str | None, source: str) -> str | None:
 
 
 def _claims(store: Objects, covered: pa.Table) -> pa.Table:
-    """Format 1 stored what it took a list to cover. What was not just the list's own days, the user had said."""
+    """Format 1 stored what it took a list to cover. An edge on a flare's day was the list's own, not the user's."""
     found = old_parts(parts.listed(store, FLARES))
     flares = _stored(store, FLARES, found) if found else FLARES.schema.empty_table()
-    summary = flares.group_by("origin").aggregate([("peak", "min"), ("peak", "max"), ("noaa_ar", "count_distinct")])
-    first, last = (columns.array(summary, name) // DAY * DAY for name in ("peak_min", "peak_max"))
-    own_days = dict(zip(summary["origin"].to_pylist(), zip(first, last, strict=True), strict=True))
+    summary = flares.group_by("origin").aggregate([("noaa_ar", "count_distinct")])
+    flare_days = set(zip(flares["origin"].to_pylist(), (columns.array(flares, "peak") // DAY).tolist(), strict=True))
     regions = dict(zip(summary["origin"].to_pylist(), summary["noaa_ar_count_distinct"].to_pylist(), strict=True))
     stated: list[str | None] = []
     whole_sun = []
-    spans = zip(columns.array(covered, "start"), (columns.array(covered, "end") - 1) // DAY * DAY, strict=True)
+    spans = zip(columns.array(covered, "start") // DAY, (columns.array(covered, "end") - 1) // DAY, strict=True)
     for row, span in zip(covered.select(["origin", "source", "noaa_ar"]).to_pylist(), spans, strict=True):
         if _publisher(row["origin"], row["source"] or "") in ("HEK", "SWPC"):
             stated.append(schemas.BY_PUBLISHER)
         else:
-            stated.append(None if span == own_days.get(row["origin"]) else schemas.BY_USER)
+            stated.append(None if any((row["origin"], day) in flare_days for day in span) else schemas.BY_USER)
         whole_sun.append(row["noaa_ar"] is None and regions.get(row["origin"]) == 1)
     covered = covered.append_column("stated", pa.array(stated, pa.string()))
     return covered.append_column("whole_sun", pa.array(whole_sun, pa.bool_()))

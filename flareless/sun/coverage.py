@@ -223,6 +223,9 @@ def _by_class(claim: _Claim, flares: _Flares, days: list[Span], floor: float) ->
     flares = flares.during(days)
     smallest = evidence.of_letter(flares.flux, letter)
     holes = evidence.holes(flares.peak[smallest], days, letter, stated=bool(claim.stated))
+    if days:
+        larger_alone = evidence.only_larger(flares.peak, flares.flux, (days[0][0], days[-1][1]))
+        holes += [span for span in larger_alone if letter == goes.C1 and not spans.overlap([span], holes)]
     for hole in holes:
         larger = flares[flares.flux >= evidence.next_letter(letter)].during([hole])
         if len(larger.peak) > 3:

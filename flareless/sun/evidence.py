@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from flareless.store.columns import Array
@@ -31,7 +33,8 @@ _LONG_FOR_A_GAP = 10
 # How many flares of one letter can follow each other with none of the next.
 _LONGEST_RUN = {goes.C1: 400, goes.M1: 250}
 _LONGEST_RUN_OF_A_LIST = 250
-_BARELY_C, _LONGEST_RUN_ABOVE_THE_SMALLEST = 1.9e-6, 100
+_MANY = 50
+_SMALL, _LONG_WITHOUT_SMALL = (1.55e-6, 2.35e-6), 100
 _SHARP = 7  # At a cut, so many times more flares lie just above than just below.
 
 _MOST_UNNAMED = {goes.C1: 12, goes.M1: 5, goes.X1: 5}  # Half the excess of flares without a region over those with.
@@ -65,20 +68,30 @@ def _edge(held: Array, letter: float) -> float:
     return letter
 
 
-def without_the_smallest(peaks: Array, flux: Array, within: Span) -> list[tuple[Span, float]]:
+def without_the_smallest(peaks: Array, flux: Array, within: Span) -> Iterator[tuple[Span, float]]:
     """Stretches that are cut within class C, each with its least flux. A list can be joined from several."""
-    found: list[tuple[Span, float]] = []
     edges = np.r_[within[0], peaks, within[1]]
-    smallest = np.r_[-1, np.flatnonzero(flux < _BARELY_C), len(flux)]
-    for run in np.flatnonzero(np.diff(smallest) > _LONGEST_RUN_ABOVE_THE_SMALLEST).tolist():
-        first, last = smallest[run] + 1, smallest[run + 1]
-        held = np.sort(flux[first:last])
-        levels = np.unique(held[: len(held) // 8])
-        below, at, above = (held.searchsorted(factor * levels) for factor in (0.8, 1, 1.25))
-        sharpness = (above - at) / (at - below + 2)
-        if sharpness.max() > _SHARP:
-            found.append(((int(edges[first]), int(edges[last + 1])), float(levels[sharpness.argmax()])))
-    return found
+    for small in _SMALL:
+        smaller = np.r_[-1, np.flatnonzero(flux < small), len(flux)]
+        for run in np.flatnonzero(np.diff(smaller) > _LONG_WITHOUT_SMALL).tolist():
+            first, last = smaller[run] + 1, smaller[run + 1]
+            held = np.sort(flux[first:last])
+            levels = np.unique(held[: len(held) // 8])
+            levels = levels[0.8 * levels > small]
+            below, at, above = (held.searchsorted(factor * levels) for factor in (0.8, 1, 1.25))
+            sharpness = (above - at) / (at - below + 2)
+            if sharpness.max(initial=0) > _SHARP:
+                yield (int(edges[first]), int(edges[last + 1])), float(levels[sharpness.argmax()])
+
+
+def only_larger(peaks: Array, flux: Array, within: Span) -> list[Span]:
+    """Where M flares go on for weeks without one C flare, in a list that otherwise has many."""
+    small, larger = peaks[of_letter(flux, goes.C1)], peaks[flux >= goes.M1]
+    if len(small) < _MANY:
+        return []
+    edges = np.r_[within[0] - 1, small, within[1]]
+    long = (np.diff(edges) > _LONGER_THAN_IN_VIEW) & (np.diff(larger.searchsorted(edges)) > _STRAYS)
+    return list(zip((edges[:-1][long] + 1).tolist(), edges[1:][long].tolist(), strict=True))
 
 
 def letter_of(flux: float) -> float:

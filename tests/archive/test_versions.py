@@ -143,3 +143,32 @@ def test_a_doubtful_span_or_order_is_not_taken_in_silence(ingest, caplog):
         ingest("flares", text, day_first=False)
     ingest("flares", text, start="2020-01-01", end="2021-01-01")
     assert "no flares from 2020-01-01 to 2020-12-31" in caplog.text
+
+
+def test_a_rolling_list_of_like_flares_loses_nothing(ingest, store):
+    for first in range(1, 5):
+        ingest("flares", listing(*(f"2012-03-{day:02} 10:00,C2.0,11429" for day in range(first, first + 7))))
+    assert [peak.day for peak in peaks(store)] == list(range(1, 11))
+
+
+def test_swpcs_last_week_loses_nothing_on_a_day_without_flares(ingest, store):
+    week = pd.DataFrame({"max_time": ["2021-03-01T10:00Z", "2021-03-04T11:00Z"], "max_class": ["C2.0", "C3.0"]})
+    for shown in (week, week[1:]):
+        ingest("flares", shown.to_json(orient="records"), "xray-flares-7-day.json")
+    assert len(peaks(store)) == 2
+
+
+@pytest.mark.parametrize(("rows", "shift"), [(slice(5, 6), "-365D"), (slice(None), "-5h")], ids=["year", "zone"])
+def test_times_mended_while_the_list_grows_leave_no_twin(ingest, store, rows, shift):
+    right = lists.busy_sun(days=30)
+    wrong = right[:100].copy()
+    wrong.loc[wrong.index[rows], ["start", "peak"]] += pd.Timedelta(shift)
+    ingest("flares", wrong.to_csv(index=False))
+    ingest("flares", right.to_csv(index=False))
+    assert peaks(store) == sorted(right.peak)
+
+
+def test_one_name_may_hold_one_harp_after_another(ingest, store):
+    for hour, harp in enumerate((1449, 1450, 1455)):
+        ingest("keywords", lists.keywords(harp, f"2012-03-05 0{hour}:00", seed=harp).to_csv(index=False))
+    assert columns.tally(Store(store).table(schemas.RECORDS)["harpnum"]) == {1449: 30, 1450: 30, 1455: 30}

@@ -172,3 +172,63 @@ def test_the_time_of_a_flare_that_was_set_aside_is_not_quiet():
     flares.loc[500, "class"] = "N2.0"
     peak = np.array([times.parse(str(flares.peak[500]))])
     assert np.isnan(events_of(flares).flaring(np.array([DISK]), peak - HOUR, peak + HOUR, M1))
+
+
+@pytest.fixture(scope="module")
+def swpc(data):
+    flares = pd.read_csv(data / "flares/swpc_2010-2025.csv.gz", parse_dates=["peak_time"])
+    flares = flares.rename(columns={"peak_time": "peak", "label": "class", "noaa_ar": "region"})
+    flares = flares[flares["class"].str.fullmatch(r"[BCMX][1-9][\d.]*") & flares.peak.notna()]
+
+    def of(period, letters="BCMX"):
+        chosen = flares.peak.dt.to_period(pd.Period(period).freq) == period
+        return flares[chosen & flares["class"].str[0].isin(list(letters))][["peak", "class", "region"]]
+
+    return of
+
+
+@pytest.mark.parametrize(
+    ("period", "letters"),
+    [
+        *((year, letters) for year in ("2017", "2018", "2019", "2020", "2024") for letters in ("BCMX", "CMX")),
+        *(("2017", "MX"), ("2011-02", "BCMX"), ("2011-11", "CMX"), ("2013-11", "CMX")),
+    ],
+)
+def test_a_whole_year_or_month_of_the_real_sun_is_covered(swpc, period, letters):
+    flares = swpc(period, letters)
+    first, last = flares.peak.min().floor("D"), flares.peak.max().ceil("D")
+    assert days(events_of(flares), least=M1 if letters == "MX" else C1) == [(f"{first:%F}", f"{last:%F}")]
+
+
+@pytest.mark.parametrize(
+    ("year", "letters", "months"),
+    [("2011", "CMX", [2, 3]), ("2013", "CMX", [4]), ("2012", "MX", [7, 8, 9]), ("2014", "MX", [2, 3, 4])],
+)
+def test_months_cut_from_a_thinner_list_are_unknown(swpc, year, letters, months):
+    flares = swpc(year, letters)
+    assert not len(flipped(flares, flares[~flares.peak.dt.month.isin(months)])[0])
+
+
+@pytest.mark.parametrize("floor", [2e-6, 5e-6])
+def test_a_floor_may_rise_halfway_through_a_list(floor):
+    events = events_of(SUN[(SUN.peak.dt.month < 7) | (flux_of(SUN) >= floor)])
+    ((_, until),) = days(events)
+    assert "2012-06-27" < until <= "2012-07-01" and np.diff(events.spans(DISK, 1.1 * floor)).sum() > 360 * DAY
+
+
+@pytest.mark.parametrize(("period", "letters", "slip"), [("2021", "MX", -365), ("2012-03", "MX", -60)])
+def test_a_stray_is_known_by_its_region_where_flares_are_few(swpc, period, letters, slip):
+    flares = swpc(period, letters)
+    wrong = flares.copy()
+    wrong.loc[wrong.index[wrong.region > 0][3], "peak"] += pd.Timedelta(days=slip)
+    assert days(events_of(wrong), least=M1) == days(events_of(flares), least=M1)
+
+
+def test_two_large_flares_far_apart_say_nothing_of_small_ones():
+    two = pd.DataFrame({"peak": ["2015-03-11 16:22", "2015-05-05 22:11"], "class": "X2.1", "region": [12297, 12339]})
+    assert not days(events_of(two), least=M1)
+
+
+def test_the_busiest_regions_are_a_selection_even_beside_flares_without_one(swpc):
+    flares = swpc("2012", "CMX")
+    assert not len(flipped(flares, flares[flares.region.isin(flares.region.value_counts().index[:21])])[0])
