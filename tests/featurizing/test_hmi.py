@@ -109,7 +109,7 @@ def test_a_changed_file_redoes_only_its_rows_and_a_lost_one_keeps_them(data, tmp
     assert (exported(store, "computed")["computed_usflux"] / before).tolist() == pytest.approx([2, 1])
     os.rename(br, tmp_path / "away")
     assert counts(flareless.featurize(store=store, recipe=recipe())) == (0, 2, 0, 0)
-    other = {"store": store, "features": "hmi", "recipe": recipe("[hmi]\ncount = 3", "other")}
+    other = {"store": store, "features": "hmi", "recipe": recipe("[canvas]\nsize = 128", "other")}
     assert counts(flareless.featurize(**other)) == (1, 0, 1, 0)
     os.rename(tmp_path / "away", br)
     assert counts(flareless.featurize(**other)) == (1, 1, 0, 0)
