@@ -101,9 +101,9 @@ def test_a_mistake_names_its_cause_and_changes_nothing(arguments, status, cause)
     ],
 )
 def test_a_store_of_a_newer_format_is_left_alone(call):
-    Path("store/flareless.json").write_text('{"format": 2}')
+    Path("store/flareless.json").write_text('{"format": 99}')
     before = contents()
-    with pytest.raises(FlarelessError, match=r"format 2.*upgrade flareless"):
+    with pytest.raises(FlarelessError, match=r"format 99.*upgrade flareless"):
         call()
     assert contents() == before
 
