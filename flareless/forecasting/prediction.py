@@ -140,7 +140,7 @@ def regions_and_harps(region_fits: Sequence[Fit], harp_fits: Sequence[Fit], now:
     hazard = _over_harps(now, alone.hazard)
     leading = _best_of_pairs(harp, region, alone.hazard[region, 1])
     unsharpened = dataclasses.replace(_take(alone, leading), log_odds=_from_hazard(hazard))
-    if not harp_fits or not len(now.harps):
+    if not (harp_fits and now.magnetograms and len(now.harps)):
         return alone, unsharpened
 
     of_regions = priors(region_fits, now)
@@ -233,14 +233,16 @@ def _mixed(
     shares: dict[str, Array] = defaultdict(lambda: np.zeros(len(rest)))
     drivers: dict[str, Array] = defaultdict(lambda: np.zeros(len(rest)))
     for fit, own, weight in zip(fits, inputs, weights, strict=True):
+        for name in fit.families:
+            shares[name] += weight
         rows = np.flatnonzero(weight)
+        if not len(rows):  # The store may lack one of its families altogether.
+            continue
         x = joined({theme: values[rows] for theme, values in own.items()}, len(rows))
         z = fit.log_odds(x)
         mean[rows] += weight[rows, None] * z
         for k, at_knots in enumerate(fit.variance):
             variance[rows, k] += weight[rows] * np.interp(z[:, k], VARIANCE_KNOTS, at_knots)
-        for name in fit.families:
-            shares[name] += weight
         for theme, part in _drivers(fit, own, x).items():
             drivers[theme][rows] += weight[rows] * part
     if otherwise:
