@@ -199,7 +199,7 @@ def test_fetch_and_a_live_forecast(base, data, store):
         region = base.json("forecast")["targets"][1]
     held = base.json("status", "--store", store)
     assert (held["records"]["kept"], held["images"]["records"], held["flares"]["classes"]["X"]) == (1, 1, 1)
-    assert (region["harpnum"], region["basis"]) == (9001, "physical+history")
+    assert (region["harpnum"], region["basis"]) == (9001, "physical+history+sunspots")
 
 
 def test_doctor_finds_that_nothing_is_deployed_on_aws(base, bucket):
@@ -217,7 +217,7 @@ def assert_both_extras_work(installed):
     assert installed.json("status", "--store", "excel")["flares"]["classes"]["X"] == 1
     # The SDK gets as far as the endpoint, where nothing listens.
     doctor = installed.run("doctor", "--backend", "ibm", "--store", "excel", status=1, **IBM_ACCOUNT)
-    assert "Code Engine answered ConnectionError" in doctor.stderr
+    assert "Code Engine did not answer" in doctor.stderr
 
 
 def test_a_missing_extra_names_a_command_that_mends_it(route, data, tmp_path):

@@ -24,7 +24,7 @@ from flareless.fanout.calls import Ending, Rejection, Ticket, Work, batch_of, la
 from flareless.fanout.mailbox import Mailbox
 from flareless.store.store import Store
 
-NEEDS_SDK = "Run `pip install 'flareless[ibm]'`."
+NEEDS_SDK = "Run `pip install 'ibm-code-engine-sdk>=6' 'pyjwt>=2.11' 'python-dateutil<3'`."
 
 _SETTINGS = ("IBMCLOUD_API_KEY", "IBMCLOUD_REGION", "FLARELESS_CE_PROJECT")
 _SECRET = "flareless-cos"
