@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +23,26 @@ def withdraw(store: Store, chosen: Sequence[Reading]) -> None:
     for reading in chosen:
         if reading.kind == "features" and reading.digest in store.keys(own_features.FOLDER):
             store.delete(reading.digest)
+
+
+def withdraw_lost_lists(store: Store, archives: Collection[str], members: Collection[str]) -> int:
+    """Take back the flare lists that these archives or workbooks no longer hold. `members` are what they hold now.
+
+    A list of other days stays, since an archive can roll. Returns how many were taken back.
+    """
+    held = tables.sources(store, ["flares"]) if archives else []
+    periods = {one.reading: (one.first, one.last) for one in held if one.first is not None and one.last is not None}
+    lost: list[Reading] = []
+    for archive in archives:
+        inside = (f"{archive}/", f"{archive}#")
+        own = [one for one in held if one.reading in periods and (one.name == archive or one.name.startswith(inside))]
+        edges = [edge for one in own if one.name in members for edge in periods[one.reading]]
+        if edges:
+            first, last = min(edges), max(edges)
+            gone = [one for one in own if one.name not in members]
+            lost += [one for one in gone if first <= sum(periods[one.reading]) // 2 <= last]
+    withdraw(store, lost)
+    return len({one.name for one in lost})
 
 
 def forget_faults(store: Store, chosen: Chooser) -> list[str]:

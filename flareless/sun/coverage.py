@@ -17,7 +17,7 @@ import pyarrow as pa
 from flareless.store import columns, schemas
 from flareless.store.columns import Array
 from flareless.store.schemas import DAY
-from flareless.sun import evidence, goes, spans, times
+from flareless.sun import evidence, goes, regions, spans, times
 from flareless.sun.spans import Span
 
 DISK, ANY_REGION = -1, 0
@@ -196,7 +196,9 @@ def _of_list(claim: _Claim, flares: _Flares) -> Iterator[Covered]:
     days = claim.times if claim.stated else evidence.without_misdated(flares.peak, flares.number, claim.times)
     by_class = [one for covered in _by_class(claim, flares, days, floor) for one in _by_cut(claim, covered, flares)]
     picked = claim.stated != schemas.BY_PUBLISHER and not claim.whole_sun
-    samples = (flares.number[flares.flux >= goes.C1], flares.number)  # Near minimum, only B flares show many regions.
+    slips = regions.misfit(flares.number, flares.peak)
+    sound = flares[~slips] if slips.sum() < len(slips) / 10 else flares
+    samples = (sound.number[sound.flux >= goes.C1], sound.number)  # Near minimum, only B flares show many regions.
     if picked and all(evidence.of_a_few_regions(numbers, floor) for numbers in samples):
         reach = frozenset(np.unique(flares.number[flares.number > 0]).tolist())
         if claim.stated is None:  # The silences of a few regions are real: they are the others' turn.
@@ -262,7 +264,7 @@ def _by_reach(covered: Covered, flares: _Flares, serial: bool) -> Iterator[Cover
     letter, extent = evidence.letter_of(covered.floor), (covered.times[0][0], covered.times[-1][1])
     held = flares[flares.flux >= letter].during(covered.times)
     lacking = evidence.lacking_regions(held.peak, held.number, letter, extent)
-    if not flares.number.any() and len(flares.peak) > (4 if serial else 0):
+    if not flares.number.any() and np.count_nonzero(flares.flux >= goes.C1) > (4 if serial else 0):
         lacking = [extent]
     yield dataclasses.replace(covered, times=spans.without(covered.times, lacking))
     if DISK in covered.reach:

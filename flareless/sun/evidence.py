@@ -19,7 +19,7 @@ LETTERS = (goes.C1, goes.M1, goes.X1, np.inf)
 _LIMITS = {goes.C1: (57, 24), goes.M1: (35, 26), goes.X1: (60, 80)}
 _LIMITS_NEAR_MINIMUM = {goes.C1: (110, 85), goes.M1: (500, 280), goes.X1: (60, 80)}
 _LESS_FOR_WHOLE_MONTHS = 2.5  # Lists are cut by the calendar, and real silences seldom fit it.
-_MORE_WITH_STRAYS = 1.3  # Up to three flares may lie within a silence.
+_MORE_WITH_STRAYS = 1.6  # Up to three flares may lie within a silence.
 _MORE_AT_AN_END = 1.5  # There the rate has one side only.
 _ONE_SIDED = 0.25  # At the rate of its busier side alone, a real silence lacks up to 183 C flares.
 _SUREST_DAY = 0.9  # Even a busy Sun has days without a flare.
@@ -261,9 +261,9 @@ def of_a_few_regions(numbers: Array, floor: float) -> bool:
     low, high = np.quantile(named, [0.1, 0.9], method="nearest") if len(named) > 5 else named[[0, -1]]
     share = np.count_nonzero((named >= low) & (named <= high)) / (high - low + 1)
     usual = _LEAST_SHARE_NAMED[np.searchsorted([3 * goes.C1, goes.M1, 3 * goes.M1], floor, "right")]
-    # Most regions flare little, so a whole list has many with one or two flares, or else names most numbers.
+    # Most regions flare little, so a whole list has many with just one or two flares.
     seldom = np.mean(np.unique(numbers[numbers > 0], return_counts=True)[1] <= 2)
-    if len(named) >= 10 and seldom < 0.1 and share < 2 * usual:
+    if len(named) >= 10 and seldom < 0.1 and share < usual:
         return True
     if unnamed > len(numbers) / 100:  # A list that is picked by region seldom keeps the flares that have none.
         return bool(share < usual / 3 and len(numbers) - unnamed >= 10 * len(named))

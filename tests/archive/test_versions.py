@@ -1,5 +1,8 @@
 """A source that comes again corrects what it gave, or moves on to other days and loses nothing."""
 
+import io
+import zipfile
+
 import pandas as pd
 import pytest
 
@@ -172,3 +175,17 @@ def test_one_name_may_hold_one_harp_after_another(ingest, store):
     for hour, harp in enumerate((1449, 1450, 1455)):
         ingest("keywords", lists.keywords(harp, f"2012-03-05 0{hour}:00", seed=harp).to_csv(index=False))
     assert columns.tally(Store(store).table(schemas.RECORDS)["harpnum"]) == {1449: 30, 1450: 30, 1455: 30}
+
+
+def test_a_list_renamed_within_its_archive_leaves_no_twin_and_older_ones_stay(ingest, store):
+    def zipped(**members):
+        with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+            for name, flares in members.items():
+                archive.writestr(f"{name}.csv", flares.to_csv(index=False))
+        return content.getvalue()
+
+    older, right = lists.busy_sun(days=10), lists.busy_sun(days=10, first="2012-01-11", seed=1)
+    wrong = right.assign(start=right.start + pd.Timedelta("5h"), peak=right.peak + pd.Timedelta("5h"))
+    ingest("flares", zipped(older=older, draft=wrong), "lists.zip")
+    assert ingest("flares", zipped(final=right), "lists.zip").counts["lists_withdrawn"] == 1
+    assert peaks(store) == sorted([*older.peak, *right.peak])

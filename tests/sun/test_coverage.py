@@ -232,3 +232,8 @@ def test_two_large_flares_far_apart_say_nothing_of_small_ones():
 def test_the_busiest_regions_are_a_selection_even_beside_flares_without_one(swpc):
     flares = swpc("2012", "CMX")
     assert not len(flipped(flares, flares[flares.region.isin(flares.region.value_counts().index[:21])])[0])
+
+
+def test_a_quiet_month_of_b_flares_without_regions_covers_the_regions_too():
+    flares = pd.DataFrame({"peak": pd.date_range("2019-07-01 10:00", periods=6, freq="5D"), "class": "B1.2"})
+    assert days(events_of(flares.assign(region=0)), 12744) == [("2019-07-01", "2019-07-27")]

@@ -146,6 +146,9 @@ def ingest(
         removal.forget_images(target, set(batch.reasons).__contains__)
     counts |= _changed(batch, batch.save(target))
     if kind == "flares":
+        unpacked = {file.name for file in files} - batch.reasons.keys()
+        if lost := removal.withdraw_lost_lists(target, unpacked, batch.reasons):
+            counts["lists_withdrawn"] = lost
         _tell_coverage(target, batch)
     _warn(batch)
     faults = batch.faults()
