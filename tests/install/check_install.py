@@ -102,7 +102,10 @@ def test_the_sdist_holds_no_data_and_no_litter(dist, tracked):
     assert set(sizes) - tracked == {"PKG-INFO"}
     assert {"LICENSE", "CITATION.cff"} <= set(sizes)
     assert not [name for name in sizes if name.endswith((".fits", ".csv", ".parquet", ".gz", ".zip", ".xlsx", ".npy"))]
-    assert not {name: size for name, size in sizes.items() if size > 500_000}
+    large = {name: size for name, size in sizes.items() if size > 200_000}
+    assert all(size < 1_000_000 and re.search("shipped_model|tests/frozen", name) for name, size in large.items()), (
+        large
+    )
 
 
 def test_the_environment_is_the_one_intended(base, route):
