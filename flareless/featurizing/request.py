@@ -41,6 +41,7 @@ class Request:
         self._files = [file for path in paths for file in recipe_file.read_recipes(path, mask)]
         if mask and self._stored_names:
             raise UsageError(f"--mask cannot change the stored recipe {self._stored_names[0]}; give its file")
+        self._mask, self._sets_inputs = mask, bool(self._files and (recipe or mask))
         self._names: list[str] = []
         self._codes: list[Code] = []
         for item in _items(features):
@@ -48,7 +49,7 @@ class Request:
             if in_file:
                 self._codes.append(Code.read(in_file[1], in_file[2]))
             elif isinstance(item, str):
-                self._names.append(re.sub(r"^[^@]+", lambda family: family[0].lower(), item))
+                self._names.append(recipes.family_lowered(item))
             else:
                 self._codes.append(notebook.code_of(item))
         if self._codes and not self._files:
@@ -58,7 +59,7 @@ class Request:
         offered = [(family, file.name) for file in self._files for family in file.families.values()]
         offered += [pair for name in self._stored_names for pair in _stored_recipe(store, name)]
         if self._names or self._codes:
-            wanted = [pair for name in self._names for pair in _named(store, name, offered)]
+            wanted = [pair for name in self._names for pair in self._named(store, name, offered)]
             wanted += [(_function(store, code, file), file.name) for code in self._codes for file in self._files]
         else:
             wavelengths = store.table(schemas.FRAMES, ["wavelength"])["wavelength"].unique().to_pylist()
@@ -74,6 +75,25 @@ class Request:
             family: tuple(dict.fromkeys(name for other, name in wanted if other.hash == family.hash))
             for family in by_hash.values()
         }
+
+    def _named(self, store: Store, name: str, offered: Sequence[tuple[Family, str]]) -> list[tuple[Family, str]]:
+        found = [(family, recipe) for family, recipe in offered if family.name == name]
+        if found:
+            return found
+        held = recipes.stored(store)
+        if "@" not in name and not any(stored.family == name for stored in held):
+            defined = ", ".join(dict.fromkeys(family.name for family, _ in offered))
+            raise UsageError(
+                f"{name!r} is not computed from images; give some of {defined}, or FILE.py:FUNCTION. Another AIA "
+                "wavelength needs its section in a recipe, and physical and history need no featurize"
+            )
+        stored = recipes.pick(held, name)
+        family = registry.load(store, stored.hash)
+        if isinstance(family, PixelFunction) and self._sets_inputs and "@" not in name:
+            return [(_function(store, family.code, file), file.name) for file in self._files]
+        if self._mask and family.settings.get("mask", self._mask) != self._mask:
+            raise UsageError(f"--mask cannot change the stored recipe {name}; give {stored.family} without the @")
+        return [(family, recipe) for recipe in stored.names]
 
 
 def _items(features: Any) -> Iterator[Any]:
@@ -124,18 +144,3 @@ def _stored_recipe(store: Store, pattern: str) -> Iterator[tuple[Family, str]]:
     for name in fnmatch.filter(names, pattern):
         for family in dict.fromkeys(stored.family for stored in held if name in stored.names):
             yield registry.load(store, recipes.pick(held, f"{family}@{name}").hash), name
-
-
-def _named(store: Store, name: str, offered: Sequence[tuple[Family, str]]) -> list[tuple[Family, str]]:
-    found = [(family, recipe) for family, recipe in offered if family.name == name]
-    if found:
-        return found
-    held = recipes.stored(store)
-    if "@" in name or any(stored.family == name for stored in held):
-        stored = recipes.pick(held, name)
-        return [(registry.load(store, stored.hash), recipe) for recipe in stored.names]
-    defined = ", ".join(dict.fromkeys(family.name for family, _ in offered))
-    raise UsageError(
-        f"{name!r} is not computed from images; give some of {defined}, or FILE.py:FUNCTION. Another AIA "
-        "wavelength needs its section in a recipe, and physical and history need no featurize"
-    )

@@ -145,7 +145,7 @@ def _run(engines: Engines, models: Sequence[Model], out: Path | None) -> Evaluat
     # The ordinal model has a matrix of its own, so it goes last.
     for at in sorted(range(len(problems)), key=lambda at: problems[at][1].model.ordinal):
         scored[at] = _score(engines, scorer, *problems[at], keep_scores=out is not None)
-    skills, described, kept = map(list, zip(*(scored[at] for at in range(len(problems))), strict=True))
+    skills, described, kept = zip(*(scored[at] for at in sorted(scored)), strict=True)
     if out:
         outputs.write_table(out, forecasts.tables(study, kept))
     names = [f"{result['features']} {result['model']}" for result in described]
@@ -155,7 +155,7 @@ def _run(engines: Engines, models: Sequence[Model], out: Path | None) -> Evaluat
         positives=int(study.label.sum()),
         groups=len(np.unique(dataset.column("group"))),
         metrics=described[0]["metrics"],
-        results=described,
+        results=list(described),
         differences=[{"of": names[b], "less": names[a], "metrics": skills[b].less(skills[a])} for a, b in pairs],
         counts=study.counts(),
         fisher=fisher,
@@ -211,13 +211,15 @@ def _described(study: Study, problem: Problem, fits: Sequence[Fit], skill: Skill
     }
     if model.description:
         described["description"] = model.description
-    if fitted := [fit.coefficients for fit in fits if fit.coefficients is not None]:
+    fitted = [fit.coefficients for fit in fits if fit.coefficients is not None]
+    paths = [fit.path for fit in fits if fit.path is not None]
+    if fitted:
         mean, spread = np.mean(fitted, axis=0), np.std(fitted, axis=0)
         largest = np.argsort(-np.abs(mean), kind="stable")[:LISTED_COLUMNS]
         described["coefficients"] = {
             str(names[at]): {"mean": float(mean[at]), "sd": float(spread[at])} for at in largest
         }
-        if paths := [fit.path for fit in fits if fit.path is not None]:
+        if paths:
             weights = dict(zip(names[largest].tolist(), np.mean(paths, axis=0).T[largest].tolist(), strict=True))
             described["path"] = {"penalties": list(problem.penalties), "coefficients": weights}
     return described

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from flareless import progress
 from flareless.errors import FlarelessError
 from flareless.learn.data.catalogues import READY_MADE
 from flareless.learn.data.dataset import Dataset, assemble, kept_records, labelled
@@ -84,6 +85,12 @@ class Study:
             reach = int(time.min()) - window.length - window.step, int(time.max()) + 1
             dataset = dataclasses.replace(dataset, records=kept_records(dataset.store, reach, schemas.PARAMETERS)[0])
             past = RecentPast(window, dataset.records, self.dataset.records)
+            empty = past.empty_steps()
+            if empty:
+                progress.log.warning(
+                    f"{empty} of the window's {past.steps} steps hold no record, because the store's records are "
+                    f"over {self.settings.window_step} apart. Give a longer --window-step."
+                )
         levels = self._levels() if for_ordinal and self.has_harps else self.label[:, None]
         values = dataset.matrix(magnitudes=for_ordinal)
         del dataset

@@ -220,3 +220,18 @@ def test_what_a_function_may_return(returned, numbers):
 def test_what_it_may_not(returned):
     with pytest.raises(calling.Failed):
         calling.numbers_of(returned)
+
+
+def test_a_stored_function_takes_the_mask_that_it_is_given(sun, tmp_path):
+    file = write(tmp_path / "area.py", "def area(record): return record.mask.sum()")
+    flareless.featurize(store=sun, features=f"{file}:area", mask="bitmap", end="2013-01-02")
+    assert list(flareless.featurize(store=sun, features="area", end="2013-01-02").families) == ["area@paper-bitmap"]
+    again = flareless.featurize(store=sun, features="area", recipe="paper", end="2013-01-02")
+    assert list(again.families) == ["area@paper"] and not again.reused
+    whole, confident = (stored(sun, name)[0].sum().sum() for name in ("area@paper-bitmap", "area@paper"))
+    assert whole > confident > 0
+    assert list(flareless.featurize(store=sun, features="area", mask="bitmap", end="2013-01-02").families) == [
+        "area@paper-bitmap"
+    ]
+    with pytest.raises(FlarelessError, match="--mask cannot change"):
+        flareless.featurize(store=sun, features="area@paper", mask="bitmap")

@@ -37,7 +37,7 @@ def draw(kind: str, events: Events, harps: Array, time: Array, labels: Array, ta
 
 def ready_made(store: Store, period: tuple[int, int], feature_sets: Sequence[Sequence[str]]) -> pa.Table:
     """An ingested table with its authors' labels, grouped by NOAA region."""
-    if any(not name.startswith("physical") for names in feature_sets for name in names):
+    if any(name.partition(":")[0] != "physical" for names in feature_sets for name in names):
         raise UsageError("a ready-made catalogue has physical features only")
     rows = store.table(schemas.CATALOGUE)
     if not len(rows):

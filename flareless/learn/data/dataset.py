@@ -130,7 +130,8 @@ def assemble(
     present = {name: family.has_values(records) for name, family in families.items() if family.chooses_rows}
     usable = np.ones(len(records), bool)
     for names in wanted:
-        if stored := [present[name] for name in names if name in present]:
+        stored = [present[name] for name in names if name in present]
+        if stored:
             usable &= np.any(stored, axis=0)
     if not usable.any():
         raise FlarelessError("no record of this period has these features; run `flareless featurize`")

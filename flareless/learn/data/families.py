@@ -174,7 +174,7 @@ _FROM_TABLES = {"physical": Physical.of, "history": History.of, "sunspots": Suns
 
 def split_names(features: str | Sequence[str]) -> list[str]:
     """`physical+history`, or with commas, as a list of names."""
-    names = [re.sub(r"^[^@]+", lambda kind: kind[0].lower(), name) for name in words(features)]
+    names = [recipes.family_lowered(name) for name in words(features)]
     for name in names or [""]:
         if not _FAMILY.fullmatch(name):
             raise _no_such_family(name, [])

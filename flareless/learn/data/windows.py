@@ -18,6 +18,7 @@ MAX_STEPS = 1000
 _USUAL_STEPS = 12
 _SLACK = MINUTE  # A leap second moves the records against the clock.
 _TIME_BITS = 38
+_ROWS_LOOKED_AT = 4096
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,12 @@ class RecentPast:
         self._order = np.argsort(keys, kind="stable")
         self._sorted, self._row_keys = keys[self._order], _keys(rows)
         self.own = self._order[self._sorted.searchsorted(self._row_keys)]
+
+    def empty_steps(self) -> int:
+        """How many steps are a gap for every row, judged from rows across the table."""
+        count = len(self.own)
+        rows = np.arange(0, count, count // _ROWS_LOOKED_AT + 1)
+        return int((self.places(rows) < 0).all(axis=0).sum())
 
     def places(self, rows: Array) -> Array:
         """(rows, steps) among the records, oldest first and the row's own last. A gap is −1."""

@@ -20,6 +20,7 @@ from flareless.learn.engines.in_memory import InMemory
 from flareless.learn.folds import TEST
 from flareless.learn.models import preparation
 from flareless.learn.models.base import Fit, Model, Problem
+from flareless.learn.models.registry import MODELS
 from flareless.learn.models.training import Examples
 from flareless.learn.study import Study
 from flareless.store.columns import Array
@@ -152,7 +153,8 @@ class Engines:
     def fisher(self) -> dict[str, float]:
         """A description on all rows, for results that rank features. `top` ranks each training part anew."""
         settings, names = self.study.settings, self.study.dataset.names
-        if len(names) > LISTED_COLUMNS or not (settings.catalogue or "lasso" in settings.models):
+        selects = any(model.whole_path and model.name in settings.models for model in MODELS.values())
+        if len(names) > LISTED_COLUMNS or not (settings.catalogue or selects):
             return {}
         scores, every_row = {}, slice(None) if self._table.own is None else self._table.own
         for first in range(0, len(names), 8):  # A cache line of columns at a time, so the matrix is never copied.

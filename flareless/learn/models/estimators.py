@@ -159,8 +159,23 @@ class _Solver:
                 step.set_params(cv=PredefinedSplit(self.sample.part[rows]))
         x = self.sample.x.copy() if left_out is None else self.sample.x[rows]  # It may write on what it is given.
         label = self.sample.levels[rows, 0].astype(int)
-        _guarded(f"{self.name} failed to fit", lambda: estimator.fit(shaped(x), label))
+        try:
+            _guarded(f"{self.name} failed to fit", lambda: estimator.fit(shaped(x), label))
+        except FlarelessError as error:
+            raise FlarelessError(f"{error}\n{self._given(rows)}") from error.__cause__
         return [_Fitted(self.name, estimator, shaped)]
+
+    def _given(self, rows: Any) -> str:
+        """What the estimator was handed, which is the usual cause of a failure."""
+        x = self.sample.x[rows]
+        given = f"It was given {len(x):,} rows of {x.shape[1]:,} columns"
+        if not self.sample.names:
+            return f"{given}, filled in and scaled. For the values as they are, with their names, give --raw"
+        missing = np.isnan(x)
+        return (
+            f"{given} as they are (--raw). {missing.any(axis=0).sum():,} columns hold NaN, and "
+            f"{missing.all(axis=0).sum():,} hold nothing else"
+        )
 
     def losses(self, _part: int, functions: Sequence[_Fitted]) -> Array:
         return np.zeros(len(functions))  # It has no penalty of ours to choose.

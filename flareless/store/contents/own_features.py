@@ -81,7 +81,8 @@ def described(store: Store) -> dict[str, tuple[list[str], int]]:
 
 def save(store: Store, name: str, family: OwnFeatures) -> bool:
     """Whether an earlier version has been superseded. The same values again add nothing."""
-    held = load(store, key) if (key := versions(store).get(name)) else None
+    key = versions(store).get(name)
+    held = load(store, key) if key else None
     if held and held.max_age == family.max_age and held.rows.equals(family.rows):
         return False
     rows = family.rows.replace_schema_metadata({"max_age_ms": str(family.max_age)})

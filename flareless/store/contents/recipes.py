@@ -85,6 +85,12 @@ def with_values(store: Store, index: Mapping[str, pa.Table]) -> list[StoredRecip
     return [one for one in stored(store) if one.hash in index and pc.any(index[one.hash]["computed"]).as_py()]
 
 
+def family_lowered(name: str) -> str:
+    """A family's name may be typed in any case, but a recipe's, after the @, may not."""
+    family, at, recipe = name.partition("@")
+    return family.lower() + at + recipe
+
+
 def pick(available: Sequence[StoredRecipe], wanted: str) -> StoredRecipe:
     """The recipe meant by `family`, `family@name` or `family@start-of-hash`."""
     family, _, name = wanted.partition("@")

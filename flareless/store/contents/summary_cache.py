@@ -20,13 +20,14 @@ _KEY = "status.json"
 
 def remembered(store: Store, summarise: Callable[[Store], dict[str, Any]]) -> dict[str, Any]:
     listed = [store.sizes("tables"), store.sizes("features"), store.near_real_time.sizes("tables")]
-    state = objects.stamp_of(repr(listed).encode())
+    state = [flareless.__version__, FORMAT_VERSION, objects.stamp_of(repr(listed).encode())]
     with contextlib.suppress(FileNotFoundError, StorageError, KeyError, TypeError):
-        if (kept := store.read_json(_KEY))["state"] == [flareless.__version__, FORMAT_VERSION, state]:
+        kept = store.read_json(_KEY)
+        if kept["state"] == state:
             return dict(kept["summary"])
     began = time.monotonic()
     summary = summarise(store)
     if time.monotonic() - began > SLOW_SECONDS:
         with contextlib.suppress(StorageError):  # The store may be read-only.
-            store.write_json(_KEY, {"state": [flareless.__version__, FORMAT_VERSION, state], "summary": summary})
+            store.write_json(_KEY, {"state": state, "summary": summary})
     return summary

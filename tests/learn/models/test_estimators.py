@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
@@ -171,3 +172,17 @@ def test_a_table_too_large_to_copy_is_sampled_unless_the_user_says_otherwise(sun
     assert "sample of 1,200 rows" in flareless.evaluate(**options).results[0]["notes"][0]
     assert max(map(len, SEEN)) == 1200
     assert not flareless.evaluate(**options, max_rows=10**6).results[0]["notes"] and max(map(len, SEEN)) > 1800
+
+
+def test_a_failed_fit_says_what_the_model_was_given(sun, caplog):
+    options = {"features": "physical:usflux", "store": sun, "folds": 1}
+    by_name = make_pipeline(make_column_transformer(("passthrough", ["usflux"])), LogisticRegression())
+    with pytest.raises(FlarelessError, match="give --raw"):
+        flareless.evaluate(**options, model=by_name)
+    flareless.evaluate(**options, model=by_name, raw=True)
+    flareless.dataset(**options, window="4h", window_step="2h")
+    assert "steps hold no record" not in caplog.text
+    # The records are two hours apart.
+    with pytest.raises(FlarelessError, match=r"10 columns as they are .* 4 columns hold NaN, and 2 hold nothing else"):
+        flareless.evaluate(**options, model=LogisticRegression(), raw=True, window="4h", window_step="1h")
+    assert "2 of the window's 5 steps hold no record" in caplog.text
