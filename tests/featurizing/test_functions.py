@@ -2,6 +2,7 @@
 
 import collections
 import runpy
+import subprocess
 import sys
 import textwrap
 from pathlib import Path
@@ -235,3 +236,18 @@ def test_a_stored_function_takes_the_mask_that_it_is_given(sun, tmp_path):
     ]
     with pytest.raises(FlarelessError, match="--mask cannot change"):
         flareless.featurize(store=sun, features="area@paper", mask="bitmap")
+
+
+def test_compiling_the_decoders_is_not_charged_to_the_function(sun, tmp_path):
+    file = write(
+        tmp_path / "ready.py",
+        """
+        import sys
+
+        def ready(record):
+            return float({"flareless.fits.rice", "flareless.fits.scaling"} <= set(sys.modules))
+        """,
+    )
+    command = ["featurize", "--features", f"{file}:ready", "--end", "2013-01-02", "--store", str(sun)]
+    subprocess.run([sys.executable, "-m", "flareless", *command], check=True)
+    assert stored(sun, "ready")[0][0].unique().tolist() == [1]

@@ -150,8 +150,9 @@ class PixelFunction(WholeRecord):
         return function
 
     def prepare(self) -> None:
-        importlib.import_module("flareless.featurizing.reading.user_record")
-        self.in_worker, _ = True, self._function
+        load_readers()
+        self.in_worker = True
+        _ = self._function
 
     def call(self, patch: Patch) -> dict[str, Array]:
         function, record = self._function, self.record(patch)
@@ -170,6 +171,12 @@ class PixelFunction(WholeRecord):
     def compute(self, patch: Patch) -> Row:
         assert self.habits
         return Row(calling.flattened(self.call(patch), self.habits.shapes))
+
+
+def load_readers() -> None:
+    """Their first use compiles them, which must not count towards the function's time limit."""
+    for module in ("fits.rice", "fits.scaling", "featurizing.reading.user_record"):
+        importlib.import_module(f"flareless.{module}")
 
 
 def _stored_habits(store: Store, recipe_hash: str) -> Habits:

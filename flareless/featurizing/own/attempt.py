@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from flareless.errors import BadInput
 from flareless.fanout.calls import Demand
-from flareless.featurizing.families.function import TIMEOUT, PixelFunction
+from flareless.featurizing.families.function import TIMEOUT, PixelFunction, load_readers
 from flareless.featurizing.own import calling
 from flareless.featurizing.reading.frames import Fields
 from flareless.featurizing.reading.patch import Slot
@@ -50,7 +50,7 @@ class Attempt:
 
 def warm_up(modules: Sequence[str]) -> None:
     """Import libraries once, before tasks are forked. The user's own code, which may crash or hang, is not run here."""
-    importlib.import_module("flareless.featurizing.reading.user_record")
+    load_readers()
     for module in modules:
         with contextlib.suppress(ImportError):  # The attempt meets the same fault, and names the user's line.
             importlib.import_module(module)
