@@ -146,7 +146,11 @@ class _Desk:
             return Issued(forecaster, now, format1.predict(forecaster, now))
         windows = [window for window in forecaster.windows if window.lead_h < 24 * days]
         numbered_only = forecaster.population.numbered_only
-        return Issued(forecaster, now, [prediction.predict(window, now, numbered_only) for window in windows])
+        estimates = [prediction.predict(window, now, numbered_only) for window in windows]
+        if listed := now.with_listed_flares():
+            least = [prediction.predict(window, listed, numbered_only) for window in windows]
+            estimates = list(map(prediction.at_least, estimates, least))
+        return Issued(forecaster, now, estimates)
 
     def rows(self, issued: Array, kind: Kind, days: int, series: str) -> tuple[list[dict[str, Any]], list[Target]]:
         """Each issue time's full disk, and then its HARPs or regions by number."""

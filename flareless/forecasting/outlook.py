@@ -24,6 +24,7 @@ PAST = 14 * DAY
 
 _STEP = 6 * HOUR
 _RECENT_HOURS = 72
+_FROM_FLARES = {"history", prediction.LISTED_FLARES}
 _WORTH_SAYING, _MUCH = 0.25, 1.5  # Of the log odds.
 _PARAMETERS = {"usflux": "Unsigned flux", "totusjh": "Unsigned current helicity", "r_value": "Schrijver's R"}
 
@@ -65,7 +66,7 @@ def _entries(issued: Issued, kind: Kind, chosen: Array) -> list[Entry]:
             harps=harps,
             chances=[one for one in chances if one["horizon_h"] == 24],
             yesterday=yesterday,
-            flares=_recent(issued, flares) if "history" in target["basis"].split("+") else None,
+            flares=_recent(issued, flares) if _FROM_FLARES.intersection(target["basis"].split("+")) else None,
             reasons=[],
             timeline=Timeline(
                 probabilities=probabilities, parameters=list(_parameters(issued, harps, target)), flares=flares

@@ -29,6 +29,7 @@ from flareless.store.schemas import HOUR
 
 FLARES, SPOTS, PLACE, SUN, MAGNETOGRAM = "recent flares", "sunspot group", "place", "whole Sun", "magnetogram"
 REGIONS, UNPLACED, NOAA = "regions", "flares with no region", "NOAA's forecast"
+LISTED_FLARES = "listed_flares"  # In a basis: the flares of a list that leaves some out have raised the forecast.
 
 # The expected number of C and of M flares from outside the regions in play. It keeps the disk's log odds finite.
 _ELSEWHERE = np.array([0.02, 0.005])
@@ -87,6 +88,25 @@ def predict(window: Window, now: Situations, numbered_only: bool) -> Estimates:
         variance=np.maximum(np.array(disk.variance), variance),
     )
     return Estimates(window.hours, window.lead_h, regions, harps, disk)
+
+
+def at_least(usual: Estimates, least: Estimates) -> Estimates:
+    """A list that leaves flares out cannot show quiet, but the flares that it has did happen."""
+    assert usual.regions and least.regions
+    return dataclasses.replace(
+        usual,
+        regions=_raised(usual.regions, least.regions),
+        harps=_raised(usual.harps, least.harps),
+        disk=_raised(usual.disk, least.disk),
+    )
+
+
+def _raised(usual: Estimate, least: Estimate) -> Estimate:
+    rise = np.maximum(least.log_odds - usual.log_odds, 0)
+    rise[rise < 1e-9] = 0  # Rounding is no reason.
+    shares = usual.shares | {LISTED_FLARES: rise.any(axis=1).astype(float)}
+    drivers = usual.drivers | {FLARES: usual.drivers.get(FLARES, 0) + rise[:, 1]}
+    return Estimate(usual.log_odds + rise, usual.variance, shares, drivers)
 
 
 def region_trust(now: Situations) -> dict[str, Array]:

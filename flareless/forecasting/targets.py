@@ -14,7 +14,7 @@ from flareless.features.sunspots import DEGREES_A_DAY
 from flareless.forecasting.inputs.evidence import largest
 from flareless.forecasting.inputs.situations import Situations
 from flareless.forecasting.model import CLASSES, Forecaster, Format1
-from flareless.forecasting.prediction import Estimate, Estimates
+from flareless.forecasting.prediction import LISTED_FLARES, Estimate, Estimates
 from flareless.forecasting.result import IN_SAMPLE, Chance, Target
 from flareless.learn.data.labels import DISK
 from flareless.learn.models.ordinal import probability
@@ -29,6 +29,7 @@ _FRESH_HOURS = 6
 _DRIVERS = 3
 _DEVIATIONS = 1.645  # Either side, for a 90% interval.
 _LATE_LIST = "the flare list ends over 1 h earlier, so the latest flares may be missing"
+_RAISED = "no flare list covers it in full, but the flares that are listed raise its chance"
 _PARTIAL_LIST = "the flare lists cover only part of the last days, so recent flares count for less"
 
 
@@ -152,7 +153,7 @@ class Issued:
         if kind == "harps":
             unheard = largest(harp, unheard[region], len(now.harps))
         if "history" in estimate.shares:
-            yield from _history_notes(estimate.shares["history"], unheard, "no flare list with regions covers it")
+            yield from _history_notes(estimate, unheard, "no flare list with regions covers it")
         if "sunspots" in estimate.shares:
             yield _late_summary(now.summary_trust[self.issue(kind)])
         if kind == "harps" and self.forecaster.population.numbered_only:
@@ -181,15 +182,17 @@ class Issued:
         shares = self.estimate("disk").shares
         yield "no recent region summary, and no magnetogram of a numbered region", shares.get("regions", nothing) == 0
         unheard = now.known - now.activity.covered(DISK).heard_until(now.known)
-        yield from _history_notes(shares.get("history", nothing), unheard, "no flare list covers the time")
+        yield from _history_notes(self.estimate("disk"), unheard, "no flare list covers the time")
         if "sunspots" in self.estimate("harps").shares:
             yield _late_summary(now.summary_trust)
         if "noaa" in shares and "noaa" not in now.withheld:
             yield "the store has no forecast of NOAA's for this day", shares["noaa"] == 0
 
 
-def _history_notes(share: Array, unheard: Array, uncovered: str) -> Iterator[tuple[str, Array]]:
-    yield uncovered, share == 0
+def _history_notes(estimate: Estimate, unheard: Array, uncovered: str) -> Iterator[tuple[str, Array]]:
+    share, raised = (estimate.shares.get(name, np.zeros(len(unheard))) for name in ("history", LISTED_FLARES))
+    yield uncovered, (share == 0) & (raised == 0)
+    yield _RAISED, raised > 0
     yield _LATE_LIST, (share > 0) & (unheard > HOUR)
     yield _PARTIAL_LIST, (share > 0) & (share < 0.99)
 
@@ -220,7 +223,7 @@ def _of_regions(now: Situations, of_harps: Array) -> Array:
 
 def _bases(estimate: Estimate, rows: Array) -> list[str]:
     """The families that counted: a HARP's own first, and then history and sunspots."""
-    last = {"history": 1, "sunspots": 2, "noaa": 3}
+    last = {"history": 1, "sunspots": 2, LISTED_FLARES: 3, "noaa": 4}
     names = sorted((name for name in estimate.shares if name != "unplaced"), key=lambda name: last.get(name, 0))
     used = np.column_stack([np.zeros((len(rows), 0), bool), *(estimate.shares[name][rows] > 0 for name in names)])
     return ["+".join(itertools.compress(names, of_row)) or "climatology" for of_row in used.tolist()]

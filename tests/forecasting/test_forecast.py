@@ -15,6 +15,7 @@ from flareless.store.store import Store
 from flareless.sun import times
 from tests.command import run, run_json
 from tests.forecasting.sun import ACTIVE, NAMES, SMALL, Sun, records, storm
+from tests.rows import write_rows
 
 NOON = "2024-05-10 12:00"
 CSV_COLUMNS = "issue_time harpnum goes_class horizon_h probability flux_scale series basis noaa_ars age_h notes"
@@ -114,6 +115,36 @@ def test_the_days_before_a_list_starts_are_not_quiet(tmp_path):
         sun.summaries(listings(13664, 5, 10, -60))
         chances.append(sun.m_flares(at=NOON, region=13664).iloc[0, 0])
     assert chances[1] > 0.85 * chances[0] > 0.4
+
+
+@pytest.mark.parametrize("with_summaries", [True, False])
+def test_a_list_of_m_flares_alone_raises_a_forecast_and_never_lowers_one(tmp_path, with_summaries):
+    flares, chances = storm(13664, "2024-05-05", NOON), {}
+    for name, rows in {"whole": flares, "M": [row for row in flares if row[1] == "M2.0"], "C": [QUIET_FLARE]}.items():
+        sun = Sun(tmp_path / name)
+        rows = [dict(zip(("peak", "class", "region"), row, strict=True)) for row in rows]
+        period = {"start": "2024-01-01", "end": "2024-04-01" if name == "C" else "2024-06-01"}
+        sun.ingest("flares", rows, whole_sun=True, floor="M" if name == "M" else "C", **period)
+        if with_summaries:
+            sun.summaries(listings(13664, 5, 10, -60, (100, "Dao", 8, "Beta")) + listings(13668, 5, 10, -30))
+        chances[name] = sun.m_flares(at=NOON, by="noaa").iloc[0]
+    assert (chances["M"][chances["C"].index] >= chances["C"]).all()
+    assert chances["M"][0] >= chances["M"][13664] > 0.6 * chances["whole"][13664] > 0.2
+    sun = Sun(tmp_path / "M")
+    (target,) = sun.forecast(at=NOON, region=13664).targets
+    assert "listed_flares" in target["basis"] and "raise its chance" in target["notes"][0]
+    assert largest_step(sun.m_flares(start="2024-05-10 12:00", end="2024-05-24", every="1h"))[0] < 0.2
+
+
+def test_a_store_may_lack_one_of_the_models_families(trained, tmp_path):
+    model = tmp_path / "hmi.json"
+    flareless.train(model, store=trained["store"], features="physical+history+hmi", horizon=12, end="2011-02-25")
+    write_rows(tmp_path / "bare", harps=20, widths={})
+    result = flareless.forecast(store=tmp_path / "bare", model=model, start="2011-01-05", end="2011-02-05")
+    harps = [target for target in result.targets if target["harpnum"] and target["age_h"] < 6]
+    assert "physical+history" in {target["basis"] for target in harps}
+    assert any("no usable hmi values" in target["notes"] for target in harps)
+    assert all(0 < row["probability"] < 1 and "hmi" not in row["basis"] for row in result.forecasts)
 
 
 def test_every_listed_or_flaring_region_has_three_days(sun):

@@ -16,7 +16,7 @@ from flareless.forecasting.inputs.evidence import Evidence
 from flareless.learn.data.labels import Events
 from flareless.store import columns
 from flareless.store.columns import Array
-from flareless.store.schemas import HOUR
+from flareless.store.schemas import HOUR, NEVER
 from flareless.sun import goes
 from flareless.sun.coverage import ANY_REGION, DISK
 
@@ -28,6 +28,7 @@ _SUN_HOURS = np.array([3, 12, 48, 168, 1000])
 _UNPLACED_HOURS = np.array([12, 48])
 _BACKGROUND_HOURS = (24, 72)
 _TRUST_HOURS = np.array([48])
+_TELLING_STRENGTH = 3  # About that of one M1 flare.
 
 # A region's columns are the count, the count from C5 and the strength, each at its four τ.
 REGION_WIDTH = 3 * len(_REGION_HOURS)
@@ -56,11 +57,17 @@ class Covered:
         """Each time itself if it is covered, and otherwise the last instant before it that is, or 0."""
         return np.minimum(time, np.r_[1, self.ends][self.starts.searchsorted(time, "right")] - 1)
 
+    def holds(self, time: Array) -> Array:
+        return self.heard_until(time) == time
+
     def share(self, time: Array, hours: Array) -> Array:
         """(times, hours): how much of the weight exp(−age/τ) falls on covered time."""
         ones = np.ones((len(self.starts), 1))
         inside = self.starts.searchsorted(time, "right") - self.ends.searchsorted(time, "right")
         return inside[:, None] + (decayed(self.ends, ones, time, hours) - decayed(self.starts, ones, time, hours))[:, 0]
+
+
+_ALWAYS = Covered(np.array([0]), np.array([NEVER]))
 
 
 class Activity:
@@ -87,6 +94,31 @@ class Activity:
         values = np.column_stack([_logarithms(rates, _SUN_HOURS, 0.3), *background])
         return Evidence(values, self._trust(covered, heard, self._issued))
 
+    def least_of_sun(self) -> Evidence:
+        """The Sun's rates if it had only the listed flares, trusted as far as the usual rates leave those out."""
+        every = np.arange(len(self._peak))
+        rates = self._rates(_ALWAYS, every, self._known, _SUN_HOURS)[:, [0, 2]]
+        background = np.zeros((len(rates), len(_BACKGROUND_HOURS)))
+        values = np.hstack([_logarithms(rates, _SUN_HOURS, 0.3), background])
+        return Evidence(values, self._left_out(self.covered(DISK), every, self._known))
+
+    def least_of_regions(self, numbers: Array, issue: Array) -> Evidence:
+        """As `least_of_sun`, for each region row."""
+        rates, trust = np.zeros((len(numbers), 3, len(_REGION_HOURS))), np.zeros(len(numbers))
+        outside = ~self.covered(ANY_REGION).holds(self._peak) & (self._numbers > 0)
+        for number in np.intersect1d(numbers, self._numbers[outside]).tolist():
+            rows, own = np.flatnonzero(numbers == number), np.flatnonzero(self._numbers == number)
+            known = self._known[issue[rows]]
+            rates[rows] = self._rates(_ALWAYS, own, known, _REGION_HOURS)
+            trust[rows] = self._left_out(self.covered(number), own, known)
+        return Evidence(_logarithms(rates, _REGION_HOURS, 0.5), trust)
+
+    def _left_out(self, covered: Covered, flares: Array, known: Array) -> Array:
+        """From 0 to 1: how much the recent flares outside the covered time have to tell."""
+        flares = flares[~covered.holds(self._peak[flares])]
+        strength = decayed(self._peak[flares], self._weights[flares, 2:], known, _TRUST_HOURS)[:, 0, 0]
+        return np.clip(strength / _TELLING_STRENGTH - 0.05, 0, 1)
+
     def unplaced(self) -> Evidence:
         """Flares that no region is named for. Many are from behind the east limb, and tell what is coming."""
         covered = self.covered(ANY_REGION)
@@ -110,7 +142,7 @@ class Activity:
 
     def _rates(self, covered: Covered, flares: Array, heard: Array, hours: Array, unborn: Array | float = 0) -> Array:
         """In flares a day. Flares outside the covered time are left out, as their like are missing there."""
-        flares = flares[covered.heard_until(self._peak[flares]) == self._peak[flares]]
+        flares = flares[covered.holds(self._peak[flares])]
         share = np.maximum(unborn + (1 - unborn) * covered.share(heard, hours), 1e-3)
         return decayed(self._peak[flares], self._weights[flares], heard, hours) / share[:, None] * (24 / hours)
 

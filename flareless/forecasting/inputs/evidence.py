@@ -22,6 +22,11 @@ class Evidence:
     def __getitem__(self, rows: Array) -> Evidence:
         return Evidence(self.values[rows], self.trust[rows])
 
+    def or_better(self, other: Evidence) -> Evidence:
+        """Each row from whichever is trusted more."""
+        better = other.trust > self.trust
+        return Evidence(np.where(better[:, None], other.values, self.values), np.maximum(self.trust, other.trust))
+
 
 def fading(age: Array) -> Array:
     """The trust in something of this age, and 0 for NaN.

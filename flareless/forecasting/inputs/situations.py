@@ -151,6 +151,16 @@ class Situations:
         """From each HARP row's latest record to the issue time."""
         return self.issued[self.harps.issue] - columns.array(self.harps.records, "time")
 
+    def with_listed_flares(self) -> Situations | None:
+        """As if lists that leave flares out, such as those of M and X alone, were whole. None if that adds nothing."""
+        regions = self.regions
+        numbers = np.where(regions.listed | regions.flaring, regions.numbers, 0)
+        history, sun = self.activity.least_of_regions(numbers, regions.issue), self.activity.least_of_sun()
+        if not ((history.trust > regions.history.trust).any() or (sun.trust > self.sun.trust).any()):
+            return None
+        regions = dataclasses.replace(regions, history=regions.history.or_better(history))
+        return dataclasses.replace(self, regions=regions, sun=self.sun.or_better(sun))
+
     def without(self, *families: str) -> Situations:
         """As if these inputs had been lost."""
         return dataclasses.replace(self, withheld=self.withheld | set(families))
