@@ -160,7 +160,8 @@ class _Desk:
         disks = np.arange(0 if self.only else len(issued))
         if not len(rows) + len(disks):
             wanted = " or ".join(f"--{name} {','.join(map(str, some))}" for name, some in self.only.items())
-            raise FlarelessError(f"nothing that fits {wanted} is in view at that time; leave it out to see what is")
+            needed = "no HARP with a record in the last 24 h" if kind == "harps" else "no listed or flaring region"
+            raise FlarelessError(f"{needed} fits {wanted}; leave it out to see what is in view")
         targets = [*found.targets("disk", disks), *found.targets(kind, rows)]
         chances = [*found.chances("disk", disks), *found.chances(kind, rows)]
         order = np.argsort(np.r_[disks, found.issue(kind)[rows]], kind="stable").tolist()

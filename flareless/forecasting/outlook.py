@@ -56,6 +56,8 @@ def _entries(issued: Issued, kind: Kind, chosen: Array) -> list[Entry]:
     for row, target, chances in zip(rows.tolist(), issued.targets(kind, rows), issued.chances(kind, rows), strict=True):
         harp_rows = {"regions": held.get(row, []), "harps": [row], "disk": []}[kind]
         harps = issued.now.harps.numbers[harp_rows].tolist()
+        riskiest = sorted(harp_rows, key=lambda one: issued.estimate("harps").log_odds[one, 1])[-1:]
+        parameters = list(_parameters(issued, issued.now.harps.numbers[riskiest].tolist(), target))
         numbers = [DISK] if kind == "disk" else target["noaa_ars"]
         flares = _flares(issued, numbers)
         probabilities, yesterday = _past(issued, kind, row)
@@ -68,11 +70,10 @@ def _entries(issued: Issued, kind: Kind, chosen: Array) -> list[Entry]:
             yesterday=yesterday,
             flares=_recent(issued, flares) if _FROM_FLARES.intersection(target["basis"].split("+")) else None,
             reasons=[],
-            timeline=Timeline(
-                probabilities=probabilities, parameters=list(_parameters(issued, harps, target)), flares=flares
-            ),
+            timeline=Timeline(probabilities=probabilities, parameters=parameters, flares=flares),
         )
-        entry["reasons"] = list(_reasons(entry))
+        ages = [one.age[riskiest] == issued.now.harp_ages[riskiest] for one in issued.now.magnetograms.values()]
+        entry["reasons"] = list(_reasons(entry, used_last_record=bool(np.any(ages))))
         entries.append(entry)
     return entries
 
@@ -142,7 +143,7 @@ def _parameters(issued: Issued, harps: Sequence[int], target: Target) -> Iterato
         yield _series("Sunspot area", "millionths of a hemisphere", spotted.times[rows], spotted.column("area", rows))
     time = columns.array(sources.records, "time")
     first, stop = time.searchsorted([known - PAST, known], "right")
-    for harp in harps[-1:]:
+    for harp in harps:
         records = sources.records[first:stop]
         records = records.filter(columns.array(records, "harpnum") == harp)
         # The last record of each hour is enough to draw.
@@ -160,9 +161,11 @@ def _series(name: str, unit: str, when: Array, values: Array) -> Series:
     return Series(name=name, unit=unit, times=spelled, values=values[given].tolist())
 
 
-def _reasons(entry: Entry) -> Iterator[str]:
+def _reasons(entry: Entry, used_last_record: bool) -> Iterator[str]:
     for theme, share in entry["drivers"].items():
         fact = _fact(entry, theme, raises=share > 0)
+        if theme == prediction.MAGNETOGRAM and not used_last_record:
+            fact = "its last usable magnetogram"  # The latest figures are not those that counted.
         if fact and abs(share) >= _WORTH_SAYING:
             strongly = "much " if abs(share) >= _MUCH else ""
             yield f"{strongly}{'higher' if share > 0 else 'lower'} for {fact}"

@@ -157,7 +157,7 @@ class Issued:
         if "sunspots" in estimate.shares:
             yield _late_summary(now.summary_trust[self.issue(kind)])
         if kind == "harps" and self.forecaster.population.numbered_only:
-            yield "no NOAA number, unlike the model's HARPs, so it is left out of the full disk", ~now.harps.numbered
+            yield "left out of the full disk, since the model learnt from numbered HARPs only", ~now.harps.numbered
 
     def _magnetogram_notes(self) -> Iterator[tuple[str, Array]]:
         now, limit = self.now, self.forecaster.population.max_longitude

@@ -277,7 +277,10 @@ def _lesson(now: Situations, sampled: Array, span: tuple[float, int], end: int) 
 def _fitted(trainer: Trainer, lesson: Lesson) -> Window:
     progress.log.info("Fitting the forecast for hours %g to %g", lesson.lead_h, lesson.lead_h + lesson.hours)
     if np.isnan(lesson.regions.labels[:, 1]).all():
-        raise FlarelessError("the store has no regions and flare list for this period; see `flareless status`")
+        raise FlarelessError(
+            "the store has no regions and flare list for this period. Training needs a list that has C flares and "
+            "names their regions; `flareless status` shows what each list covers"
+        )
     if np.isnan(lesson.regions.labels[:, 0]).all():
         raise FlarelessError(
             f"no flare list of this period reaches down to C1.0 on the {trainer.now.sources.events.scale} flux scale; "

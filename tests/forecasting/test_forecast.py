@@ -66,7 +66,7 @@ def test_it_always_answers_and_says_on_what(sun):
     sun.flares([(f"2024-05-10 0{harp}:00", "M5", 13660 + harp) for harp in (1, 2, 4)])
     notes = {target["harpnum"]: " ".join(target["notes"]) for target in sun.forecast(at=NOON).targets}
     assert notes[None] == notes[1] == ""
-    causes = {2: "over 6 h old", 3: "±70°", 4: "usflux absent", 5: "no usable physical", 6: "no NOAA number"}
+    causes = {2: "over 6 h old", 3: "±70°", 4: "usflux absent", 5: "no usable physical", 6: "numbered HARPs"}
     assert all(cause in notes[harp] for harp, cause in causes.items())
     p = sun.m_flares(at=NOON).iloc[0]
     assert p[0] >= p[1] > 0.3 > p[3] == p[5] and p[4] == pytest.approx(p[1], abs=0.1)
@@ -147,6 +147,22 @@ def test_a_store_may_lack_one_of_the_models_families(trained, tmp_path):
     assert all(0 < row["probability"] < 1 and "hmi" not in row["basis"] for row in result.forecasts)
 
 
+def test_a_reason_quotes_only_the_magnetogram_that_was_used(sun):
+    sun.ingest("keywords", records(1, 13664, ACTIVE, "2024-05-09", "2024-05-11", longitude=55))
+    sun.summaries(listings(13664, 9, 11, 55, (10, "Bxo", 2, "Beta")))
+    inside, beyond = (sun.forecast(at=at).outlook["regions"][0]["reasons"] for at in ("2024-05-09 12:00", "2024-05-11"))
+    assert "higher for its magnetogram (flux 5.0e+22 Mx" in "; ".join(inside)
+    assert "its last usable magnetogram" in "; ".join(beyond) and "Mx" not in "; ".join(beyond)
+    with pytest.raises(FlarelessError, match="no HARP with a record in the last 24 h fits --region 13664"):
+        sun.forecast(at="2024-05-12 12:00", region=13664, by="harp")
+
+
+def test_a_region_in_two_harps_shows_the_parameters_of_the_riskier(sun):
+    sun.ingest("keywords", records(1, 13664, ACTIVE, "2024-05-10", NOON) + records(2, 13664, SMALL, "2024-05-10", NOON))
+    (entry,) = sun.forecast(at=NOON).outlook["regions"]
+    assert entry["timeline"]["parameters"][0]["values"][-1] == pytest.approx(ACTIVE["usflux"])
+
+
 def test_every_listed_or_flaring_region_has_three_days(sun):
     sun.flares([QUIET_FLARE, *storm(13664, "2024-05-05", NOON), ("2024-05-10 03:00", "M1.5", 13670)])
     sun.summaries(listings(13664, 5, 10, 10) + listings(13667, 9, 10, -80, (10, "Axx", 1, "Alpha")))
@@ -173,7 +189,7 @@ def test_a_harps_regions_share_its_probability_and_its_magnetogram_sharpens_them
     assert regions.index.tolist() == [13664, 13668]  # NOAA has not given the third its number yet.
     assert 1 - (1 - regions).prod() == pytest.approx(harp[7], rel=1e-4)
     assert regions[13668] < regions[13664] < before["probability"] / 2
-    with pytest.raises(FlarelessError, match="nothing that fits --harp 8"):
+    with pytest.raises(FlarelessError, match="fits --harp 8"):
         sun.forecast(at=NOON, harp=8)
 
 
