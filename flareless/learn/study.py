@@ -88,8 +88,8 @@ class Study:
             empty = past.empty_steps()
             if empty:
                 progress.log.warning(
-                    f"{empty} of the window's {past.steps} steps hold no record, because the store's records are "
-                    f"over {self.settings.window_step} apart. Give a longer --window-step."
+                    f"{empty} of the window's {past.steps} steps hold no record: the store's records are too far "
+                    "apart, or span too little time. Give a longer --window-step or a shorter --window."
                 )
         levels = self._levels() if for_ordinal and self.has_harps else self.label[:, None]
         values = dataset.matrix(magnitudes=for_ordinal)
