@@ -2,14 +2,27 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 _LISTED = 12
+_CAPITALS = {"harps": "HARPs", "noaa": "NOAA", "c1": "C1", "lorentz": "Lorentz"}
 
 
 def counts(named: Mapping[str, int]) -> str:
-    return ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in named.items()) or "none"
+    """
+    >>> counts({"harps_with_regions": 1, "flares_below_c1": 2000})
+    '1 HARP with regions, 2,000 flares below C1'
+    """
+    return ", ".join(f"{count:,} {_words(name, count)}" for name, count in named.items()) or "none"
+
+
+def _words(name: str, count: int) -> str:
+    words = " ".join(_CAPITALS.get(word, word) for word in name.split("_"))
+    if count != 1:
+        return words
+    return re.sub(r"(ie)?s\b", lambda plural: "y" if plural[1] else "", words, count=1)
 
 
 def many(count: int, noun: str) -> str:

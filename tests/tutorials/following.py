@@ -35,7 +35,8 @@ def follow(name, folder):
 
 
 def shape(line):
-    return " ".join(re.sub(r"[-+]?\d[\d,.]*", "0", line).split())
+    """Without its numbers, and so without its plurals."""
+    return " ".join(re.sub(r"[-+]?\d[\d,.]*", "0", re.sub(r"s\b", "", line)).split())
 
 
 def serve(jsoc, hek, records, flares, series=SHARP, later=None):

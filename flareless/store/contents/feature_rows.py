@@ -61,7 +61,7 @@ def every_row(store: Store, save: bool = False) -> pa.Table:
     The saved index is only a cache: objects that it lacks are read, and objects that are gone are dropped.
     """
     present = store.keys("features")
-    known, indexed = [FEATURE_INDEX.empty_table()], set()
+    known, indexed = [FEATURE_INDEX.empty_table()], set[str]()
     for key in store.keys("feature_index"):
         with contextlib.suppress(StorageError):
             part = store.read_parquet(key, FEATURE_INDEX.names)
