@@ -79,3 +79,9 @@ def test_its_sources_can_be_corrected_and_removed(thawed):
     flareless.remove([one["id"] for one in flareless.sources(store="store").sources], store="store")
     status = flareless.status(store="store")
     assert (flares(), status.records["kept"], status.images["records"], status.own_features) == (0, 0, 0, [])
+
+
+def test_its_canvases_serve_a_new_recipe_without_the_images(thawed):
+    Path("other.toml").write_text(RECIPE.replace("tiny", "other").replace("count = 2", "count = 3"))
+    result = flareless.featurize(store="store", features="hmi", recipe="other.toml")
+    assert result.done == (120 if thawed["status"].get("canvas_bytes") else 0)
