@@ -219,7 +219,8 @@ def test_functions_take_what_python_users_have_at_hand():
     assert given.to_pandas().equals(plain.to_pandas()) and len(repr(given)) < 2000
     assert given.to_pandas().loc[("physical", "ridge", "tss"), "mean"] == plain.metrics["tss"]["mean"]
     forecast = flareless.forecast(start=pd.Timestamp("2011-01-03"), end=np.datetime64("2011-01-15"), every=timedelta(1))
-    assert flareless.verify(forecast.to_pandas()).scores == flareless.verify([Path("forecasts.csv")]).scores
+    from_frame, from_file = flareless.verify(forecast.to_pandas()), flareless.verify([Path("forecasts.csv")])
+    assert [one["metrics"] for one in from_frame.scores] == [one["metrics"] for one in from_file.scores] != []
     assert flareless.ingest("flares", pd.read_csv("flares.csv"), store="new").counts["flares"] == 2
     assert (
         flareless.export("features", "x.parquet", features=["physical:-usflux", "history:*_1h"]).columns == 2 + 24 + 5
