@@ -25,6 +25,7 @@ PARTS = {
     "estimators": ("estimators", {}),
     "folds": ("folds", {}),
     "ingest": ("ingest", {}),
+    "slowest": ("slowest", {}),
 }
 
 if unknown := set(sys.argv[1:]) - set(PARTS):

@@ -35,6 +35,7 @@ _LONGEST_RUN = {goes.C1: 400, goes.M1: 250}
 _LONGEST_RUN_OF_A_LIST = 250
 _MANY = 50
 _SMALL, _LONG_WITHOUT_SMALL = (1.55e-6, 2.35e-6), 100
+_VARIED = 5  # Fewer different fluxes than this show no edge.
 _SHARP = 7  # At a cut, so many times more flares lie just above than just below.
 
 _MOST_UNNAMED = {goes.C1: 12, goes.M1: 5, goes.X1: 5}  # Half the excess of flares without a region over those with.
@@ -57,7 +58,7 @@ def least_flux(flux: Array) -> float:
 
 def _edge(held: Array, letter: float) -> float:
     """Where sorted fluxes start abruptly. Under a bright X-ray background they thin out slowly, and that is no cut."""
-    if len(np.unique(held)) < 5:
+    if len(np.unique(held)) < _VARIED:
         return letter
     for strays in range(min(len(held) // 50, _STRAYS + len(held) // 500), -1, -1):
         least = float(held[strays])
@@ -80,7 +81,7 @@ def without_the_smallest(peaks: Array, flux: Array, within: Span) -> Iterator[tu
             levels = levels[0.8 * levels > small]
             below, at, above = (held.searchsorted(factor * levels) for factor in (0.8, 1, 1.25))
             sharpness = (above - at) / (at - below + 2)
-            if sharpness.max(initial=0) > _SHARP:
+            if sharpness.max(initial=0) > _SHARP and len(np.unique(held)) >= _VARIED:
                 yield (int(edges[first]), int(edges[last + 1])), float(levels[sharpness.argmax()])
 
 

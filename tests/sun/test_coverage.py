@@ -237,3 +237,7 @@ def test_the_busiest_regions_are_a_selection_even_beside_flares_without_one(swpc
 def test_a_quiet_month_of_b_flares_without_regions_covers_the_regions_too():
     flares = pd.DataFrame({"peak": pd.date_range("2019-07-01 10:00", periods=6, freq="5D"), "class": "B1.2"})
     assert days(events_of(flares.assign(region=0)), 12744) == [("2019-07-01", "2019-07-27")]
+
+
+def test_a_list_that_gives_each_letter_one_size_is_not_taken_as_cut():
+    assert days(events_of(SUN.assign(**{"class": SUN["class"].str[0] + "2.0"}))) == YEAR

@@ -213,10 +213,13 @@ class Events:
             flares, at = self.of_harps([harp]), time[rows]
             values = history.flare_history(at, flares.peak, flares.flux)
             by_series = values.reshape(len(at), len(_SERIES), -1)
-            shares = {fluxes: self._share(harp, at, max(fluxes[0], _CUT_FLOOR), fluxes[1]) for fluxes in set(_SERIES)}
             self._restore_cut_off(harp, at, by_series)
-            for series, fluxes in enumerate(_SERIES):
-                if (share := shares[fluxes]) is not None:
+            shares: dict[bytes, Array | None] = {}  # Most lists cover every series alike.
+            for series, (least, below) in enumerate(_SERIES):
+                covered = self.covered(harp, max(least, _CUT_FLOOR), below)
+                if covered.tobytes() not in shares:
+                    shares[covered.tobytes()] = self._share(harp, at, covered)
+                if (share := shares[covered.tobytes()]) is not None:
                     by_series[:, series] /= share
             values[self._misfit(harp, at)] = np.nan
             out[rows] = values
@@ -229,9 +232,8 @@ class Events:
             for series, energy in ((0, 1), (3, _CUT_OFF_LEVEL), (4, 1 + np.log10(_CUT_OFF_LEVEL))):
                 by_series[cut, series] += energy * missed
 
-    def _share(self, harp: int, time: Array, least: float, below: float) -> Array | None:
+    def _share(self, harp: int, time: Array, covered: Array) -> Array | None:
         """How much of each look-back is covered, NaN where too little is, or None if all of them are."""
-        covered = self.covered(harp, least, below)
         earliest = time.min() - (_DISK_LOOK_BACK if harp == DISK else 2 * _PASSAGE)
         if _end_of_span(covered, earliest) > time.max():
             return None
