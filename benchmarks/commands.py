@@ -23,6 +23,7 @@ from tests.rows import write_rows
 from tests.services import JsocServer, NoaaServers
 
 HARPS, ROWS_PER_HARP, IMAGES, FETCHED_DAYS = 150, 800, 260, 3
+REPEATS = int(os.environ.get("BENCH_REPEATS", 2))
 FUNCTION = "def mine(records):\n    return records.usflux.rolling('24h').mean()\n"
 IN_PYTHON = """
 import json, sys, time, flareless, pandas
@@ -36,6 +37,7 @@ print(time.perf_counter() - start)
 def features(last_day):
     """(name, function, positional arguments, options). A store called "new" is empty, or holds only the images."""
     period = {"start": "2011-01-01", "end": last_day}
+    middle = str(pd.Series(pd.to_datetime(list(period.values()))).mean().date())
     return [
         ("ingest keywords", "ingest", ["keywords", "records.csv"], {"store": "new"}),
         ("ingest flares", "ingest", ["flares", "flares.csv"], {"store": "new"}),
@@ -46,9 +48,12 @@ def features(last_day):
         ("featurize --dry-run", "featurize", [], {"store": "new", "mask": "bitmap", "dry_run": True}),
         ("featurize", "featurize", [], {"store": "new", "mask": "bitmap"}),
         ("featurize, nothing to do", "featurize", [], {"store": "pictures", "mask": "bitmap"}),
+        ("featurize, a function", "featurize", [], {"store": "new", "mask": "bitmap", "features": "pixels.py:flux"}),
+        ("export canvases", "export", ["canvases", "out.arrow"], {"store": "pictures"}),
         ("export features, images", "export", ["features", "out.parquet"], {"store": "pictures"}),
         ("status, images", "status", [], {"store": "pictures"}),
         ("status", "status", [], {"store": "tables"}),
+        ("sources", "sources", [], {"store": "tables"}),
         ("export dataset", "export", ["dataset", "out.parquet"], {"store": "tables", "features": "physical+history"}),
         ("export dataset, CSV", "export", ["dataset", "out.csv"], {"store": "tables", "features": "physical+history"}),
         ("evaluate", "evaluate", [], {"store": "tables"}),
@@ -57,6 +62,7 @@ def features(last_day):
             (f"evaluate, 10 folds of {one}", "evaluate", [], {"store": "tables", "model": one, "folds": 10})
             for one in ("logistic", "svm")
         ),
+        ("evaluate --window, split at a date", "evaluate", [], {"store": "tables", "window": "12h", "split": middle}),
         ("report", "report", [], {"store": "tables"}),
         ("reproduce jonas", "reproduce", ["jonas"], {"store": "tables", "end": last_day}),
         ("reproduce bobra", "reproduce", ["bobra"], {"store": "tables", "end": last_day}),
@@ -81,6 +87,7 @@ def lay_out(times):
     records = pd.read_csv("records.csv", usecols=["harpnum", "time", "usflux"])
     records.rename(columns={"usflux": "x"}).to_csv("mine.csv", index=False)
     Path("mine.py").write_text(FUNCTION)
+    Path("pixels.py").write_text("def flux(record):\n    return abs(record.br[record.mask]).sum()\n")
     link_images(IMAGES * times)
     flareless.ingest("images", "images", store="registered")
     shutil.copytree("registered", "pictures")
@@ -127,7 +134,9 @@ def timed(name, function, positional, options, makefile):
 
     def quickest(way):
         first = afresh(way)
-        return min([first, *(afresh(way) for _ in range(2 * (first.seconds < 3)))], key=lambda run: run.seconds)
+        return min(
+            [first, *(afresh(way) for _ in range(REPEATS if first.seconds < 3 else 0))], key=lambda run: run.seconds
+        )
 
     runs = list(map(quickest, ways))
     make = f"{runs[2].seconds:.1f} s" if name in MAKE else ""

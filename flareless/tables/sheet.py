@@ -41,6 +41,7 @@ _SHORT_DATE = re.compile(r"(\d\d)[-./]\d\d?[-./](\d\d)(?!\d)")
 _OTHER_ZONE = re.compile(
     r"(UTC?|GMT) ?[-+] ?0?[1-9]|(?<![A-Z])([ECMP][SD]T|CES?T|BST|IST|JST|KST|AE[SD]T|LOCAL)(?![A-Z])", re.IGNORECASE
 )
+_MANY_ROWS = 200_000
 
 
 @dataclass
@@ -115,6 +116,14 @@ class Sheet:
             self._part(name, values.is_null().to_numpy(False)).convert(name, _no_number, math.nan, float)
         values = values.to_numpy(False)
         return np.where(np.abs(values) < LARGEST_NUMBER, values, math.nan)
+
+    def take_numbers(self, name: str) -> Array:
+        """As `numbers`, but once only. A large table then frees the text, unless it is evidence of a decimal mark."""
+        values = self.numbers(name)
+        if len(self) > _MANY_ROWS and name in self._plain and all(one is not None for one in self._plain.values()):
+            self.cells[name] = self._plain[name] = pa.nulls(len(self), pa.float64())
+            pa.default_memory_pool().release_unused()
+        return values
 
     def mostly_numbers(self, name: str) -> Array | None:
         """As `numbers`, with true and false as 1 and 0. None if most of the column is other text."""

@@ -132,7 +132,7 @@ def _slots(sheet: Sheet) -> Array:
 
 def _values(sheet: Sheet) -> dict[str, Array]:
     """The keywords, in JSOC's units if a heading states others."""
-    values = {name: sheet.numbers(name) for name in ("obs_vr", *schemas.RECORD_NUMBERS) if name in sheet}
+    values = {name: sheet.take_numbers(name) for name in ("obs_vr", *schemas.RECORD_NUMBERS) if name in sheet}
     for name in values.keys() & plausibility.RANGES.keys():
         factor = plausibility.stated_factor(name, unit_of(sheet.headings[name]))
         if factor != 1:
@@ -145,11 +145,13 @@ def _values(sheet: Sheet) -> dict[str, Array]:
 def _plausible(sheet: Sheet, values: Mapping[str, Array]) -> tuple[dict[str, Array], list[str]]:
     """The columns that can be JSOC's, and why any other is left out. A row with an impossible value is set aside."""
     judged = {name: column for name, column in values.items() if name in plausibility.RANGES}
-    judged = {name: column * plausibility.force_factor(name, judged) for name, column in judged.items()}
+    factors = {name: plausibility.force_factor(name, judged) for name in judged}
+    judged |= {name: judged[name] * factor for name, factor in factors.items() if factor != 1}
     cut = ~quality.passes(values.get("quality", 0), values.get("obs_vr", np.zeros(len(sheet))))
-    causes = plausibility.foreign_columns({name: column[~cut] for name, column in judged.items()})
+    uncut = ~cut if cut.any() else slice(None)  # A slice copies nothing.
+    causes = plausibility.foreign_columns({name: column[uncut] for name, column in judged.items()})
     left_out = [f"the column {sheet.headings[name]} is left out: {cause}" for name, cause in causes.items()]
-    suspect = [name for name in judged if name in causes or plausibility.impossible(name, judged[name][~cut]).any()]
+    suspect = [name for name in judged if name in causes or plausibility.impossible(name, judged[name][uncut]).any()]
     if causes and len(suspect) > len(judged) / 2:
         name, cause = next(iter(causes.items()))
         raise BadInput(
@@ -164,7 +166,8 @@ def _plausible(sheet: Sheet, values: Mapping[str, Array]) -> tuple[dict[str, Arr
                 f"{sheet.headings[name]} is {kept[name][row]:.4g}; JSOC's values lie from {plausibility.RANGES[name]}"
             )
             sheet.reject(np.array([row]), reason)
-        kept[name][impossible] = np.nan  # A record that the quality cuts reject may hold anything.
+        if impossible.any():  # A record that the quality cuts reject may hold anything.
+            kept[name] = np.where(impossible, np.nan, kept[name])
     return kept, left_out
 
 

@@ -16,6 +16,7 @@ from flareless.store import schemas
 from flareless.store.schemas import RECORDS, REGIONS
 from flareless.store.store import Store
 from flareless.sun import quality
+from tests import lists
 from tests.archive.stored import rows
 from tests.command import run_json
 
@@ -368,3 +369,12 @@ def test_the_other_real_tables_agree_with_pandas(data, store):
     text = (path := data / "aia/tables/aia_V10_20201119_190000_response_table.txt").read_text()
     epochs = [line for line in text.splitlines()[1:] if line.strip() and "THICK" not in line]
     assert flareless.ingest("calibration", path, store=store).counts == {"calibration_epochs": len(epochs)}
+
+
+def test_a_table_large_enough_to_free_its_text_gives_the_same_records(tmp_path, monkeypatch):
+    lists.keywords(r_value=3.5, noaa_ars=11429).to_csv(tmp_path / "k.csv", index=False)
+    flareless.ingest("keywords", tmp_path / "k.csv", store=tmp_path / "small")
+    monkeypatch.setattr("flareless.tables.sheet._MANY_ROWS", 10)
+    flareless.ingest("keywords", tmp_path / "k.csv", store=tmp_path / "large")
+    small, large = (Store.open(tmp_path / name).table(schemas.RECORDS) for name in ("small", "large"))
+    assert large.equals(small) and large["r_value"].to_pylist() == [3.5] * 30
