@@ -95,17 +95,6 @@ class Batch:
         self._parts[table.name] = [whole]
         return whole
 
-    def keep(self, table: Table, rows: columns.Array) -> None:
-        self._parts[table.name] = [self._numbered(table).filter(rows)]
-
-    def merge(self, other: Batch) -> None:
-        """Take another batch's rows as rows of the source that is being read."""
-        for table in schemas.SOURCED:
-            if other.has(table):
-                self.add(table, other.rows(table))
-        self.notes |= other.notes
-        self.passed_over.update(other.passed_over)
-
     def nothing_read(self, kind: str) -> FlarelessError:
         faults = self.faults()
         lines = [f"no {kind} could be read", *faults[:EXAMPLES]]

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -151,7 +150,7 @@ def _of_keywords(store: Store, in_force: InForce, names: Mapping[int, str]) -> I
     pairs = pa.table({"one": earlier["reading"], "other": later["reading"]}).filter(differs)
     for pair in pairs.group_by(["one", "other"]).aggregate([([], "count_all")]).to_pylist():
         numbers = np.array([pair["one"], pair["other"]])
-        for loser, winner in pairwise(numbers[np.argsort(in_force.order(numbers))].tolist()):
-            says = {names[loser]: "one value", names[winner]: "another"}
-            about = f"the keywords of {pair['count_all']:,} records"
-            yield _disagreement(about, says, f"those of {names[winner]}", pair["count_all"])
+        loser, winner = numbers[np.argsort(in_force.order(numbers))].tolist()
+        says = {names[loser]: "one value", names[winner]: "another"}
+        about = f"the keywords of {pair['count_all']:,} records"
+        yield _disagreement(about, says, f"those of {names[winner]}", pair["count_all"])

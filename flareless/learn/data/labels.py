@@ -96,7 +96,7 @@ class Events:
                 self._not_in_the_map.add(pair["harpnum"])
         self._named = {number for one in self.lists for number in one.reach}
         self._known: dict[tuple[object, ...], Array] = {}
-        self.misfits: set[int] = set()
+        self._warned_of_misfit = False
 
     def _take_flares(self, listed: pa.Table) -> None:
         kept = goes.once(listed, self.scale)
@@ -166,13 +166,12 @@ class Events:
         peaks = self.flares.peak[np.abs(self.flares.noaa_ar - numbers[0]) <= _NUMBERS_IN_VIEW]
         flaring = peaks.searchsorted(time + _PASSAGE) > peaks.searchsorted(time - _PASSAGE)
         misfit = regions.misfit(numbers, time[:, None]).all(axis=1) & ~flaring
-        if misfit.any() and not self.misfits:
+        if misfit.any() and not self._warned_of_misfit:
             progress.log.warning(
                 f"HARP {harp} has records at times when its NOAA region {numbers[0]} was not on the disk, so such "
                 "records get no flares. If they are near-real-time, remove them and ingest them again with --nrt."
             )
-        if misfit.any():
-            self.misfits.add(harp)
+            self._warned_of_misfit = True
         return misfit
 
     def heard_until(self, harps: Array, time: Array, least: float = _CUT_FLOOR) -> Array:
